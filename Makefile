@@ -1,0 +1,39 @@
+PYTHON ?= python3
+INSTALL = -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint verify benchmark results
+
+# Run the quick suite, and print where its report is.
+demo: .venv/installed
+	.venv/bin/trajbench run quick
+
+test: .venv/installed
+	.venv/bin/python -m pytest
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# The slow checks that CI skips: parity with other packages, and claims that take many fits.
+verify: .venv-peers/installed
+	.venv-peers/bin/python -m pytest -m slow
+
+# Speed and memory beside the peers. Run nothing else meanwhile.
+benchmark: .venv-peers/installed
+	.venv-peers/bin/python -m pytest benchmarks --benchmark-columns=min,median,rounds --ratios results/speed.csv
+
+# The published scores and figures.
+results: .venv/installed
+	.venv/bin/python results/make_results.py
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(INSTALL) ".[test,lint]"
+	touch $@
+
+# Peers bring PyTorch and JAX, so they have an environment of their own.
+.venv-peers/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(INSTALL) ".[test,peers]"
+	touch $@

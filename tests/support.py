@@ -1,0 +1,68 @@
+"""Inputs that several tests, and the benchmarks, share."""
+
+import warnings
+
+import numpy as np
+from scipy.stats import norm
+
+import trajbench as tb
+from trajbench.fits.masses import Masses
+from trajbench.numerics.global_transport import GlobalProblem
+
+
+def gaussian_quantiles(n, mean=0.0, sd=1.0):
+    """(n, 1) evenly weighted points with exactly this mean and standard deviation."""
+    points = norm.ppf((np.arange(n) + 0.5) / n)
+    return (mean + sd * points / points.std())[:, None]
+
+
+def course(clouds, times=None, **more):
+    times = range(len(clouds)) if times is None else times
+    return tb.Snapshots(np.vstack(clouds), np.repeat(times, [len(cloud) for cloud in clouds]), **more)
+
+
+def global_problem(simulation, regularisation=2.15e-3, eps_df=0.025):
+    """The gWOT problem for a simulation, by default with the settings of the authors' example."""
+    data, growth = simulation.data, simulation.priors.growth
+    return GlobalProblem(
+        clouds=data.clouds,
+        times=data.times,
+        sigma=simulation.priors.sigma,
+        rates=np.zeros(len(data)) if growth is None else growth[np.concatenate(data.rows_by_time)],
+        masses=Masses.of(data, tb.Priors(growth=growth)).sizes,
+        regularisation=regularisation,
+        bandwidth=np.sqrt(eps_df / 2),
+        fit_weight=1.0,
+    )
+
+
+def solve_with_authors_gwot(problem, tol=1e-5, rounds=25):
+    """The authors' model for the same problem, solved with the settings of their example."""
+    import scipy
+    import sklearn.metrics  # noqa: F401  (their code uses it without importing it)
+    import torch
+
+    scipy.matrix = np.matrix  # their code imports this name, which SciPy has dropped
+    from gwot.models import OTModel
+    from gwot.ts import TimeSeries
+
+    sizes, gaps = [len(cloud) for cloud in problem.clouds], np.diff(problem.times)
+    index = np.repeat(np.arange(len(sizes)), sizes)
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = OTModel(
+            TimeSeries(np.vstack(problem.clouds), gaps, index, D=problem.sigma**2),
+            lamda_reg=problem.regularisation,
+            eps_df=torch.full((len(sizes),), 2 * problem.bandwidth**2),
+            m=torch.tensor(problem.masses),
+            g=torch.tensor(np.exp(np.outer(gaps, problem.rates))),
+            pi_0="uniform",
+            use_keops=False,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            model.solve_lbfgs(
+                steps=rounds, max_iter=50, lr=1, history_size=50, factor=2, tol=tol, retry_max=0
+            )
+    finally:
+        torch.set_default_dtype(torch.float32)
+    return model
