@@ -1,0 +1,1 @@
+"""Data, priors, truth, errors and the registry: no algorithms."""

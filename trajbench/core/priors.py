@@ -1,0 +1,139 @@
+"""What a user knows beyond the measurements."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from trajbench.core import checks
+from trajbench.core.errors import InputError, listing
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """Optional knowledge, in the units and row order of the data.
+
+    Parameters
+    ----------
+    sigma
+        The noise σ of dX = b dt + σ dW.
+    root
+        The row of a cell at the start of the process.
+    terminal
+        For each named fate, the rows of cells that have reached it (indices or a mask).
+    growth
+        Birth minus death rate: one for each cell, or a function ``growth(x)`` or ``growth(x, t)`` of a
+        (cells, dim) array. A factor is exp(rate × Δt).
+    population
+        The relative size of the whole population at each observed time. Sample sizes never stand in for it.
+    n_states
+        How many terminal states to look for when `terminal` is not given.
+    """
+
+    sigma: float | None = None
+    root: int | None = None
+    terminal: Mapping[str, Any] | None = None
+    growth: Any = None
+    population: Mapping[float, float] | None = None
+    n_states: int | None = None
+
+    def __post_init__(self) -> None:
+        standard: dict[str, Callable[[Any], Any]] = {
+            "sigma": lambda value: checks.positive("sigma", value),
+            "root": lambda value: checks.count("root", value, least=0),
+            "terminal": _terminal_rows,
+            "growth": lambda value: value if callable(value) else checks.finite("growth", value).copy(),
+            "population": _population_sizes,
+            "n_states": lambda value: checks.count("n_states", value),
+        }
+        for name in self.given:
+            object.__setattr__(self, name, standard[name](getattr(self, name)))
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The names of the priors that are present."""
+        return tuple(f.name for f in fields(self) if getattr(self, f.name) is not None)
+
+    def replace(self, **changes: Any) -> "Priors":
+        """A copy with some priors changed. None removes one."""
+        return replace(self, **changes)
+
+    def matched_to(self, data: Snapshots) -> "Priors":
+        """Check against `data`. The result has a growth rate for each cell, and a size for each time."""
+        rows = {f"terminal[{name!r}]": int(r.max()) for name, r in (self.terminal or {}).items()}
+        for name, row in {"root": self.root or 0, **rows}.items():
+            if row >= data.n_cells:
+                raise InputError(f"{name} names row {row}, but the rows run from 0 to {data.n_cells - 1}.")
+        return self.replace(growth=self._rates(data), population=self._sizes(data))
+
+    def subset(self, rows: Any, n_cells: int) -> "Priors":
+        """The priors for ``data.subset(rows)``, where `data` has `n_cells`. Absent cells drop out."""
+        rows = np.arange(n_cells)[rows]
+        root = np.flatnonzero(rows == self.root)
+        terminal = {name: np.flatnonzero(np.isin(rows, r)) for name, r in (self.terminal or {}).items()}
+        return self.replace(
+            root=int(root[0]) if len(root) else None,
+            terminal={name: r for name, r in terminal.items() if len(r)} or None,
+            growth=self.growth[rows] if np.ndim(self.growth) else self.growth,
+        )
+
+    def _rates(self, data: Snapshots) -> Array | None:
+        if self.growth is None:
+            return None
+        if not callable(self.growth):
+            return _rate_for_each(self.growth, data.n_cells)
+        if data.time is None or not _takes_time(self.growth):
+            return _rate_for_each(self.growth(data.x), data.n_cells)
+        return data.at_cells(lambda x, t: _rate_for_each(self.growth(x, t), len(x)))
+
+    def _sizes(self, data: Snapshots) -> dict[float, float] | None:
+        if self.population is None or data.time is None:
+            return None
+        known, sizes = np.array(list(self.population.items())).T
+        distance = np.abs(data.times[:, None] - known)
+        # Times stored in single precision still match their decimal spelling.
+        missing = data.times[distance.min(axis=1) > 1e-6 * np.abs(data.times).max()]
+        if len(missing):
+            raise InputError(f"population has no size for time {listing(missing)}. Give one for each time.")
+        return dict(zip(data.times, sizes[distance.argmin(axis=1)], strict=True))
+
+
+def _takes_time(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters) >= 2
+
+
+def _rate_for_each(values: Any, n_cells: int) -> Array:
+    rates = checks.finite("growth", values)
+    if rates.shape not in ((), (n_cells,)):
+        raise InputError(f"growth must give one rate for each of {n_cells} cells, not shape {rates.shape}.")
+    return np.broadcast_to(rates, n_cells)
+
+
+def _terminal_rows(terminal: Any) -> dict[str, Array]:
+    if not isinstance(terminal, Mapping) or not terminal:
+        raise InputError(f"terminal must map each fate's name to rows, but it is {terminal!r}.")
+    states: dict[str, Array] = {}
+    for name, given in terminal.items():
+        rows = np.atleast_1d(np.asarray(list(given) if isinstance(given, set) else given))
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if rows.ndim != 1 or rows.size == 0 or rows.dtype.kind not in "iu" or rows.min() < 0:
+            raise InputError(f"terminal[{name!r}] must be one or more row numbers from 0, not {rows}.")
+        for other, taken in states.items():
+            if len(both := np.intersect1d(rows, taken)):
+                raise InputError(f"Row {both[0]} is in two terminal states, {other!r} and {name!r}.")
+        states[name] = np.unique(rows)
+    return states
+
+
+def _population_sizes(population: Any) -> dict[float, float]:
+    if not hasattr(population, "items") or len(population) == 0:
+        raise InputError(f"population must map each time to a size, but it is {population!r}.")
+    return {
+        checks.number("A time in population", t): checks.positive(f"population[{t}]", size)
+        for t, size in population.items()
+    }

@@ -1,0 +1,1 @@
+"""Algorithms on plain arrays, shared by estimators, metrics and simulators."""

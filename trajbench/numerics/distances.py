@@ -1,0 +1,50 @@
+"""Euclidean distances between clouds, in bounded memory."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from trajbench.core.types import Array
+from trajbench.numerics.simd import kernel
+from trajbench.numerics.threads import n_pieces, run_pieces
+
+_TREE_DIM = 10  # above this a tree is slower than comparing every pair
+_TILE = 256
+
+
+def nearest(points: Array, candidates: Array) -> Array:
+    """For each point, the row of the nearest candidate."""
+    if points.shape[1] <= _TREE_DIM:
+        return KDTree(candidates).query(points)[1]
+    from sklearn.metrics import pairwise_distances_argmin
+
+    centre = candidates.mean(axis=0)
+    return pairwise_distances_argmin(points - centre, candidates - centre)
+
+
+def total_distance(x: Array, y: Array) -> float:
+    """Σ_ij |x_i − y_j|."""
+    x, columns = np.array(x, order="C"), np.array(y.T, order="C")
+    totals = np.zeros(n_pieces(len(x), y.size))
+
+    def task(piece: int, lo: int, hi: int) -> None:
+        totals[piece] = _total_distance(x[lo:hi], columns)
+
+    run_pieces(task, len(x), y.size)
+    return float(totals.sum())
+
+
+@kernel
+def _total_distance(x: Array, columns: Array) -> float:
+    total, squares = 0.0, np.empty(_TILE)
+    for lo in range(0, columns.shape[1], _TILE):
+        width = min(_TILE, columns.shape[1] - lo)
+        for i in range(len(x)):
+            for j in range(width):
+                squares[j] = 0.0
+            for k in range(x.shape[1]):
+                here, there = x[i, k], columns[k, lo:]
+                for j in range(width):
+                    squares[j] += (there[j] - here) ** 2
+            for j in range(width):
+                total += np.sqrt(squares[j])
+    return total

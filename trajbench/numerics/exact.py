@@ -1,0 +1,57 @@
+"""Exact optimal transport, by POT's network simplex."""
+
+import warnings
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from trajbench.core import checks
+from trajbench.core.errors import NotConverged
+from trajbench.core.types import Array
+from trajbench.numerics.plans import SparsePlan
+from trajbench.numerics.sinkhorn import sinkhorn
+
+MAX_PIVOTS = 100_000_000
+_WARM_START_PAIRS = 200_000
+_BYTES_PER_PAIR = 48  # the cost, the plan and the solver's arcs
+
+
+def exact_transport(x: Array, y: Array, p: float = 2, max_iter: int = MAX_PIVOTS) -> tuple[SparsePlan, float]:
+    """The cheapest plan between two uniform clouds for the cost |x − y|^p, and its cost."""
+    import ot
+
+    if x.shape[1] == 1:
+        plan = SparsePlan(ot.emd_1d(x[:, 0], y[:, 0], dense=False))
+    else:
+        checks.require_memory(
+            _BYTES_PER_PAIR * len(x) * len(y),
+            f"Exact transport between {len(x):,} and {len(y):,} cells",
+            "Use entropic-ot, the energy distance, or a random subset of the cells.",
+        )
+        cost, start = _squared_cost(x, y) if p == 2 else (cdist(x, y) ** p, None)
+        scale = cost.max() or 1.0  # the solver's tolerance is absolute
+        cost /= scale
+        start = start and (start[0] / scale, start[1] / scale)
+        a, b = np.full(len(x), 1 / len(x)), np.full(len(y), 1 / len(y))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            matrix, log = ot.emd(a, b, cost, numItermax=max_iter, log=True, potentials_init=start)
+        if log["warning"] is not None:
+            residual = np.abs(matrix.sum(axis=1) - a).sum()
+            raise NotConverged(
+                f"Exact transport is not optimal after {max_iter:,} pivots (marginal residual "
+                f"{residual:.2g}). Raise max_iter."
+            )
+        plan = SparsePlan(matrix)
+    pairs = plan.matrix.tocoo()
+    return plan, float(pairs.data @ np.linalg.norm(x[pairs.row] - y[pairs.col], axis=1) ** p)
+
+
+def _squared_cost(x: Array, y: Array) -> tuple[Array, tuple[Array, Array] | None]:
+    """The cost between the centred clouds, which has the same plan, and potentials to start from."""
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    cost = cdist(x, y, "sqeuclidean")
+    if cost.size < _WARM_START_PAIRS or not cost.any():
+        return cost, None
+    epsilon = 0.002 * cost.mean()
+    rough = sinkhorn(x, y, epsilon / 2, tol=1e-2)
+    return cost, (epsilon * rough.log_u, epsilon * rough.log_v)

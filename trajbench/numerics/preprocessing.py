@@ -1,0 +1,119 @@
+"""The standard preprocessing: normalise, log, keep variable genes, take principal components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from trajbench.core.errors import InputError, listing
+from trajbench.core.types import Array, Matrix
+
+N_GENES, N_COMPONENTS = 2000, 30
+_FOLDS, _ENOUGH_LEFT_OUT = 10, 300
+_LARGEST_LOG = 50  # no logged count is this large
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """A map from genes to `x`, fitted on some cells and applicable to others."""
+
+    depth: float | None  # the total that each cell is scaled to before the log; None if already logged
+    genes: Array
+    mean: Array
+    components: Array
+
+    @classmethod
+    def fit(cls, matrix: Matrix, cell_names: Array | None = None) -> "Preprocessing":
+        """Learn the map from a cells by genes matrix. A sparse one stays sparse."""
+        if matrix.shape[0] < 2:
+            raise InputError("Preprocessing needs at least 2 cells, but there is 1.")
+        matrix = _rows(matrix)
+        depth = float(np.median(_totals(matrix, cell_names))) if _needs_log(matrix) else None
+        logged = _logged(matrix, depth, cell_names)
+        mean = logged.mean(axis=0)
+        variance = (logged**2).mean(axis=0) - mean**2
+        genes = np.sort(np.argsort(-variance, kind="stable")[:N_GENES])
+        genes = genes[variance[genes] > 1e-12 * mean[genes] ** 2]
+        if len(genes) == 0:
+            raise InputError("No gene varies between the cells after normalisation.")
+        return cls(depth, genes, mean[genes], principal_axes(logged[:, genes], N_COMPONENTS))
+
+    def transform(self, matrix: Matrix, cell_names: Array | None = None) -> Array:
+        """(cells, components)."""
+        logged = _logged(_rows(matrix), self.depth, cell_names)[:, self.genes]
+        return logged @ self.components.T - self.mean @ self.components.T
+
+    def describe(self) -> str:
+        """What is done, in words."""
+        first = "already normalised and logged, so left as it is"
+        if self.depth is not None:
+            first = f"each cell scaled to a total of {self.depth:,.0f}, then log(1 + x)"
+        return f"{first}; {len(self.components)} principal components of {len(self.genes):,} variable genes"
+
+
+def embed(matrix: Matrix, cell_names: Array | None = None) -> Array:
+    """Fit the standard preprocessing and apply it to the same cells."""
+    return Preprocessing.fit(matrix, cell_names).transform(matrix, cell_names)
+
+
+def out_of_sample_scale(matrix: Matrix, x: Array) -> Array:
+    """For each component of `x`, the spread of new cells as a share of that of the cells it was fitted on.
+
+    Principal axes follow their own cells' noise, so those cells spread further along them than new ones
+    do. Unless that is undone, a collapsed prediction of new cells beats a correct one. The share is
+    measured by fitting again without a tenth of the cells, until enough have been left out.
+    """
+    order, fitted, new, left_out = np.argsort(x[:, 0]), np.zeros(x.shape[1]), np.zeros(x.shape[1]), 0
+    for fold in range(_FOLDS if len(x) >= _FOLDS else 0):
+        outside = order[fold::_FOLDS]
+        inside = np.setdiff1d(order, outside)
+        squares = Preprocessing.fit(matrix[inside]).transform(matrix)[:, : x.shape[1]] ** 2
+        fitted[: squares.shape[1]] += squares[inside].mean(axis=0) * len(outside)
+        new[: squares.shape[1]] += squares[outside].sum(axis=0)
+        if (left_out := left_out + len(outside)) >= _ENOUGH_LEFT_OUT:
+            break
+    return np.sqrt(np.divide(new, fitted, out=np.ones_like(new), where=new < fitted))
+
+
+def principal_axes(matrix: Matrix, most: int) -> Array:
+    """(components, features): the first `most` principal axes, or as many as there are."""
+    from sklearn.decomposition import PCA
+
+    n = min(most, matrix.shape[0] - 1, matrix.shape[1])
+    if min(matrix.shape) > 10 * most:
+        return PCA(n, svd_solver="arpack", random_state=0).fit(matrix).components_
+    return PCA(n, svd_solver="full").fit(matrix.toarray() if sparse.issparse(matrix) else matrix).components_
+
+
+def is_counts(matrix: Matrix) -> bool:
+    """Whether every entry is a whole number from 0."""
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    return bool(np.all((values >= 0) & (values == np.round(values))))
+
+
+def _rows(matrix: Matrix) -> Any:
+    return sparse.csr_array(matrix, dtype=float) if sparse.issparse(matrix) else np.asarray(matrix, float)
+
+
+def _needs_log(matrix: Matrix) -> bool:
+    """Counts do, and so do values that are too large for logs or were only scaled to one total."""
+    if matrix.min() < 0:
+        return False
+    totals = matrix.sum(axis=1)
+    return is_counts(matrix) or matrix.max() > _LARGEST_LOG or np.ptp(totals) < 1e-3 * totals.max()
+
+
+def _totals(matrix: Matrix, cell_names: Array | None) -> Array:
+    totals = matrix.sum(axis=1)
+    if len(empty := np.flatnonzero(totals <= 0)):
+        which = f"at row {listing(empty)}" if cell_names is None else listing(cell_names[empty])
+        raise InputError(f"The cell {which} has no counts, so it cannot be normalised. Remove it.")
+    return totals
+
+
+def _logged(matrix: Matrix, depth: float | None, cell_names: Array | None) -> Matrix:
+    if depth is None:
+        return matrix
+    scaled = sparse.diags_array(depth / _totals(matrix, cell_names)) @ matrix
+    return scaled.log1p() if sparse.issparse(scaled) else np.log1p(scaled)

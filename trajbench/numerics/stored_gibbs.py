@@ -1,0 +1,68 @@
+"""A Gibbs kernel kept in memory for many products, exact at any range of the weights."""
+
+import numpy as np
+
+from trajbench.core.types import Array
+from trajbench.numerics.gibbs import CUT, Gibbs
+from trajbench.numerics.simd import exp_above, kernel, largest_of, log_positive
+from trajbench.numerics.threads import run_pieces
+
+_CUT = CUT[np.dtype(np.float64)]
+# Each term dropped from a sum is under exp(_CUT), so a sum above this is right to rounding.
+_TRUSTED = _CUT + 45
+
+
+class StoredGibbs(Gibbs):
+    """`log_sums` as a matrix product. The few sums that underflow are made again from the points."""
+
+    def __init__(self, x: Array, y: Array, epsilon: float) -> None:
+        super().__init__(x, y, epsilon)
+        # Fourth roots in single precision have the range of double precision, in half the bytes.
+        self._roots, self._top = np.empty(self.shape, np.float32), np.empty(len(x))
+        for part, block, top, _ in self.blocks(np.zeros(len(y))):
+            self._roots[part], self._top[part] = np.sqrt(np.sqrt(block, out=block), out=block), top
+
+    def log_sums(self, log_weights: Array, rows: Array | None = None) -> Array:
+        weights, shift = _scaled_exp(log_weights)
+        sums = np.empty(len(self.x))
+        run_pieces(
+            lambda _, lo, hi: _product(self._roots[lo:hi], weights, sums[lo:hi]), len(sums), len(weights) / 2
+        )
+        if _log(sums, shift, self._top):
+            lost = np.flatnonzero(np.isnan(sums))
+            sums[lost] = super().log_sums(log_weights, lost)
+        return sums if rows is None else sums[rows]
+
+
+@kernel
+def _scaled_exp(logs: Array) -> tuple[Array, float]:
+    shift, out = largest_of(logs), np.empty(len(logs))
+    for j in range(len(logs)):
+        out[j] = exp_above(logs[j] - shift, _CUT)
+    return out, shift
+
+
+@kernel
+def _log(sums: Array, shift: float, top: Array) -> int:
+    """Take logs in place, with NaN for each sum that cannot be trusted. Returns how many those are."""
+    least, lost = np.exp(_TRUSTED), 0
+    for i in range(len(sums)):
+        trusted = sums[i] > least
+        sums[i] = log_positive(sums[i]) + shift + top[i] if trusted else np.nan
+        lost += not trusted
+    return lost
+
+
+@kernel
+def _product(roots: Array, weights: Array, out: Array) -> None:
+    last = len(roots) - 1
+    for i in range(0, len(roots), 4):
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = roots[i], roots[i1], roots[i2], roots[i3]
+        sa = sb = sc = sd = 0.0
+        for j in range(len(weights)):
+            sa += np.float64(a[j]) ** 4 * weights[j]
+            sb += np.float64(b[j]) ** 4 * weights[j]
+            sc += np.float64(c[j]) ** 4 * weights[j]
+            sd += np.float64(d[j]) ** 4 * weights[j]
+        out[i], out[i1], out[i2], out[i3] = sa, sb, sc, sd
