@@ -1,0 +1,1 @@
+"""Processes with known dynamics, and the named scenarios made from them."""
