@@ -1,0 +1,12 @@
+import pytest
+
+import trajbench as tb
+
+
+@pytest.mark.parametrize("name", tb.estimator_names())
+def test_every_estimator_keeps_the_contract(name):
+    tb.testing.check_estimator(name)
+
+
+def test_settings_with_units_keep_it_too():
+    tb.testing.check_estimator(tb.estimator("gwot", regularisation=0.05, bandwidth=0.1, fit_weight=2.0))

@@ -1,0 +1,60 @@
+"""Each method beats every control where its assumptions hold, and gWOT's published claims hold."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+import trajbench as tb
+
+
+def mean_scores(make, estimators, seeds=2):
+    return tb.run(scenarios={"it": make}, estimators=estimators, seeds=seeds).mean(["scenario", "seed"])
+
+
+def test_without_growth_and_with_dense_data():
+    results = mean_scores(
+        partial(tb.simulate, "tristable", n_times=4, n_cells=300), ["exact-ot", "entropic-ot"]
+    )
+    skill = results["skill"]
+    assert (
+        skill.sel(estimator=["exact-ot", "entropic-ot"], metric=["path_energy", "heldout_energy"]) > 0.2
+    ).all()
+    assert (skill.sel(estimator="entropic-ot", metric=["fate_tv", "drift_error"]) > 0.05).all()
+
+
+def test_with_growth_and_dense_data():
+    skill = mean_scores(partial(tb.simulate, "bistable", n_cells=300, n_times=6), ["wot"])["skill"]
+    assert (skill.sel(estimator="wot", metric=["heldout_energy", "path_energy", "drift_error"]) > 0.2).all()
+
+
+@pytest.mark.parametrize("name", ["bistable", "tristable"])
+def test_gwot_beats_wot_on_sparse_data(name):
+    results = mean_scores(partial(tb.simulate, name, n_times=30, n_cells=15), ["wot", "gwot"])
+    errors = results["value"].sel(metric=["law_energy", "heldout_energy", "path_energy", "drift_error"])
+    assert (errors.sel(estimator="gwot") < 0.5 * errors.sel(estimator="wot")).all()
+    assert (errors.sel(estimator="gwot") < results["null"]).all()
+
+
+def test_the_growth_prior_removes_the_false_drift():
+    simulation = tb.simulate("bistable", rng=0, n_times=30, n_cells=20)
+
+    def share_ending_in_the_growing_well(source):
+        return (source.paths([0.75], 4000, 0)[:, 0, 0] > 0).mean()
+
+    true = share_ending_in_the_growing_well(simulation.truth)
+    told = tb.estimator("gwot").fit(simulation.data, simulation.priors)
+    untold = tb.estimator("gwot").fit(simulation.data, replace(simulation.priors, growth=None))
+    assert share_ending_in_the_growing_well(told) == pytest.approx(true, abs=0.1)
+    assert share_ending_in_the_growing_well(untold) > true + 0.4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bistable", "tristable"])
+def test_gwot_improves_as_times_are_added(name):
+    makers = {str(n): partial(tb.simulate, name, n_times=n, n_cells=20) for n in (5, 20, 80)}
+    errors = (
+        tb.run(scenarios=makers, estimators=["gwot"], seeds=5)["value"].mean("seed").sel(estimator="gwot")
+    )
+    assert (np.diff(errors.sel(metric=["law_energy", "path_energy"]), axis=0) < 0).all()

@@ -1,0 +1,1 @@
+"""The abstract estimator, and a file for each method."""

@@ -1,0 +1,126 @@
+"""The one interface that every method implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from trajbench.core import checks
+from trajbench.core.errors import InputError
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Seed
+from trajbench.fits.fit import Fit, Solution
+from trajbench.fits.frame import Frame
+from trajbench.numerics.noise import estimate_sigma
+
+_LARGEST_LOG_GROWTH = 50
+
+
+def setting(default: Any, check: Callable[[str, Any], Any], *, length: float = 0, time: float = 0) -> Any:
+    """Declare a setting with its check, and the powers of length and time in its unit.
+
+    Users give it in their own units, and `solve` sees it in standard ones. A default with a unit must be
+    None, which `solve` replaces by a value from the data.
+    """
+    return field(default=default, metadata={"check": check, "unit": (length, time)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator(ABC):
+    """A frozen set of settings with one abstract method, `solve`, and facts about itself.
+
+    Attributes
+    ----------
+    name, family, citation
+        How the method is listed and credited. The family "controls" marks the nulls of a benchmark.
+    outputs
+        What its fits give. Override `offers` if that depends on the input.
+    min_times
+        The least number of distinct capture times; 0 if the method ignores time.
+    needs
+        Attributes of `Snapshots` or `Priors` that must be present. A needed "sigma" that is not given is
+        replaced by the shared estimate.
+    uses
+        Priors that it reads when they are given. It is shown no others.
+    rescale
+        False keeps the user's units, for comparisons with closed forms and other packages.
+    """
+
+    name: ClassVar[str]
+    family: ClassVar[str]
+    citation: ClassVar[str] = ""
+    outputs: ClassVar[frozenset[str]]
+    min_times: ClassVar[int] = 2
+    needs: ClassVar[frozenset[str]] = frozenset()
+    uses: ClassVar[frozenset[str]] = frozenset({"terminal", "n_states", "population"})
+
+    rescale: bool = setting(True, checks.flag)
+
+    def __post_init__(self) -> None:
+        for f in fields(self):
+            value = getattr(self, f.name)
+            if "check" in f.metadata and not (value is None and f.default is None):
+                f.metadata["check"](f"The setting {f.name} of {self.name}", value)
+
+    @abstractmethod
+    def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
+        """Run the method on checked input, in standard units and with rows sorted by time and content."""
+
+    def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
+        """The outputs of a fit to this input."""
+        return self.outputs
+
+    def why_not(self, data: Snapshots, priors: Priors) -> str | None:
+        """The reason why the method does not apply to this input, or None if it does."""
+        if len(data.times) < self.min_times:
+            return f"needs cells from at least {self.min_times} times, but the data has {len(data.times)}"
+        for need in sorted(self.needs - {"sigma"}):
+            if getattr(priors if hasattr(priors, need) else data, need) is None:
+                return f"needs {need}, which was not given"
+        return None
+
+    def fit(self, data: Snapshots, priors: Priors | None = None, rng: Seed = None) -> Fit:
+        """Check the input, run the method, and return its answer in the user's units and row order."""
+        priors, rng = self._shown(data, Priors() if priors is None else priors), checks.generator(rng)
+        frame = Frame.of(data, priors, self.rescale)
+        cells, known = frame.standard_data(data), frame.standard_priors(priors)
+        chosen: dict[str, float] = {}
+        if "sigma" in self.needs and known.sigma is None:
+            chosen["sigma"] = estimate_sigma(cells.clouds, cells.times)
+            known = known.replace(sigma=chosen["sigma"])
+
+        units = {
+            f.name: frame.unit(*f.metadata["unit"]) for f in fields(self) if any(f.metadata.get("unit", ()))
+        }
+        solution = self._divided_by(units).solve(cells, known, rng)
+
+        units["sigma"] = frame.unit(1, -0.5)
+        chosen = {k: v * units.get(k, 1.0) for k, v in {**chosen, **solution.diagnostics.chosen}.items()}
+        diagnostics = replace(solution.diagnostics, chosen=chosen)
+        return Fit(self.name, data, priors, self.offers(data, priors), diagnostics, solution, frame)
+
+    def _shown(self, data: Snapshots, priors: Priors) -> Priors:
+        """Check all the input, and keep the priors that this method declares."""
+        if not isinstance(data, Snapshots):
+            raise InputError(f"data must be Snapshots, not {type(data).__name__}. See trajbench.read.")
+        if not isinstance(priors, Priors):
+            raise InputError(f"priors must be Priors or None, not {type(priors).__name__}.")
+        if reason := self.why_not(data, priors):
+            raise InputError(f"{self.name} {reason}.")
+        priors = priors.matched_to(data)
+        priors = priors.replace(**dict.fromkeys(set(priors.given) - self.uses - self.needs))
+        if priors.growth is not None and len(data.times):
+            fastest = np.abs(priors.growth).max()
+            if fastest * np.diff(data.times).max(initial=0) > _LARGEST_LOG_GROWTH:
+                raise InputError(
+                    f"A growth rate of {fastest:g} changes a population by over exp({_LARGEST_LOG_GROWTH}) "
+                    "between two snapshots. Give rates per unit of the data's time, not factors."
+                )
+        return priors
+
+    def _divided_by(self, units: dict[str, float]) -> Self:
+        given = {name: value for name in units if (value := getattr(self, name)) is not None}
+        return replace(self, **{name: value / units[name] for name, value in given.items()})

@@ -1,0 +1,49 @@
+"""The control that guesses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+from trajbench.estimators.base import Estimator
+from trajbench.fits.direct import Direct
+from trajbench.fits.fit import Solution
+from trajbench.fits.terminal import TerminalStates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Random(Estimator):
+    """Random order, fates and velocities; laws and paths are cells drawn regardless of time."""
+
+    name = "random"
+    family = "controls"
+    outputs = frozenset({"pseudotime", "fates", "velocity", "marginal", "paths"})
+    min_times = 0
+    uses = frozenset({"terminal", "n_states"})
+
+    def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
+        guesses = Direct(
+            pseudotime=rng.random(len(data)), velocity=rng.standard_normal(data.x.shape) / np.sqrt(data.dim)
+        )
+        return Solution([guesses, _Pooled(data, priors, int(rng.integers(2**63)))])
+
+
+@dataclass(frozen=True)
+class _Pooled:
+    data: Snapshots
+    priors: Priors
+    seed: int
+
+    def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
+        return self.data.x[rng.integers(len(self.data), size=n)]
+
+    def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
+        return self.data.x[rng.integers(len(self.data), size=(n, len(times)))]
+
+    def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
+        states = TerminalStates.of(self.data, self.priors)
+        return states.finish(
+            np.random.default_rng(self.seed).dirichlet(np.ones(len(states.names)), len(self.data))
+        )

@@ -1,0 +1,27 @@
+"""The part behind the controls that move every cell alike."""
+
+import numpy as np
+
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+from trajbench.fits.dynamics import Dynamics
+from trajbench.fits.masses import interval_of
+from trajbench.numerics.sampling import resample
+
+
+class Shifted(Dynamics):
+    """One velocity for each interval. The law at any time is the nearest snapshot, moved there."""
+
+    def __init__(self, data: Snapshots, priors: Priors, velocities: Array, rng: np.random.Generator) -> None:
+        super().__init__(data, priors, self._velocity, n_steps=1, rng=rng)
+        self.velocities = velocities
+
+    def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
+        i, fraction = interval_of(self.times, t)
+        source = i + (fraction > 0.5 + 1e-9)  # the earlier one on a tie
+        cloud = self.data.clouds[source]
+        return cloud[resample(np.ones(len(cloud)), n, rng)] + (t - self.times[source]) * self.velocities[i]
+
+    def _velocity(self, x: Array, t: float) -> Array:
+        return np.tile(self.velocities[interval_of(self.times, t)[0]], (len(x), 1))

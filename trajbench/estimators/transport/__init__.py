@@ -1,0 +1,1 @@
+"""Methods that couple snapshots by optimal transport."""

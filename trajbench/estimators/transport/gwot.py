@@ -1,0 +1,80 @@
+"""Global Waddington-OT."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trajbench.core import checks
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.estimators.base import Estimator, setting
+from trajbench.estimators.transport.gwot_smoothing import choose_bandwidth, choose_regularisation
+from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings, Support
+from trajbench.fits.direct import Direct
+from trajbench.fits.fit import Solution
+from trajbench.fits.masses import Masses
+from trajbench.numerics.global_transport import GlobalProblem, solve_global
+
+MAX_CELLS = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalWaddingtonOT(Estimator):
+    """One convex problem for the laws at all times, on the pooled cells, so that times share their data.
+
+    `trajbench.numerics.global_transport` states the objective. Growth is exact: it follows the prior.
+
+    Parameters
+    ----------
+    regularisation
+        The paper's λ, a time: the weight of the path entropy against the data. Chosen from the data if None.
+    bandwidth
+        How far mass slides to meet an observed cell, a length; the paper's ε_DF is 2 bandwidth². Chosen
+        from the data if None.
+    fit_weight
+        The price of missing a cell, a squared length (the paper's λ_i). The pooled variance if None.
+    tol, max_iter
+        The duality gap to certify, in units of the pooled variance, and the most iterations for it.
+    """
+
+    name = "gwot"
+    family = "transport"
+    citation = "Lavenant, Zhang, Kim and Schiebinger 2024, Annals of Applied Probability"
+    outputs = COUPLING_OUTPUTS
+    needs = frozenset({"sigma"})
+    uses = Estimator.uses | {"growth"}
+
+    regularisation: float | None = setting(None, checks.positive, time=1)
+    bandwidth: float | None = setting(None, checks.positive, length=1)
+    fit_weight: float | None = setting(None, checks.positive, length=2)
+    tol: float = setting(1e-5, checks.positive)
+    max_iter: int = setting(5000, checks.count)
+
+    def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
+        return self.outputs if priors.growth is None else self.outputs | {"growth"}
+
+    def why_not(self, data: Snapshots, priors: Priors) -> str | None:
+        if len(data) > MAX_CELLS:
+            return f"takes at most {MAX_CELLS:,} cells in all, but the data has {len(data):,}; wot takes more"
+        return super().why_not(data, priors)
+
+    def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
+        assert priors.sigma is not None
+        fit_weight = self.fit_weight or float(data.x.var(axis=0).sum())
+        problem = GlobalProblem(
+            clouds=data.clouds,
+            times=data.times,
+            sigma=priors.sigma,
+            rates=np.zeros(len(data)) if priors.growth is None else priors.growth,
+            # Exact growth can only be met by masses that come from the same rates.
+            masses=Masses.of(data, priors.replace(population=None)).sizes,
+            regularisation=self.regularisation or choose_regularisation(data.clouds, data.times),
+            bandwidth=self.bandwidth or choose_bandwidth(len(data), fit_weight),
+            fit_weight=fit_weight,
+        )
+        found = solve_global(problem, self.tol, self.max_iter)
+        names = ("regularisation", "bandwidth", "fit_weight")
+        chosen = {name: getattr(problem, name) for name in names if getattr(self, name) is None}
+        supports = [Support(found.support, *at) for at in zip(found.log_laws, found.readouts, strict=True)]
+        parts = [Direct(growth=problem.rates), Couplings(data, priors, found.plans, priors.sigma, supports)]
+        return Solution(parts, sigma=priors.sigma, diagnostics=replace(found.diagnostics, chosen=chosen))

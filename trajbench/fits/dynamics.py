@@ -1,0 +1,123 @@
+"""The dynamics part: a drift, a noise and a growth rate, and all that follows from simulating them."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp, softmax
+
+from trajbench.core.errors import NotConverged
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+from trajbench.fits.masses import Masses
+from trajbench.fits.terminal import TerminalStates
+from trajbench.numerics.distances import nearest
+from trajbench.numerics.plans import Plan, SparsePlan
+from trajbench.numerics.sampling import resample, thin
+
+DYNAMICS_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass"})
+FieldFunction = Callable[[Array, float], Array]
+_BATCH = 1 << 16  # paths simulated at once
+_MASS_PATHS = 10_000
+
+
+class Dynamics:
+    """dX = drift(X, t) dt + sigma dW from the first observed time, by Euler-Maruyama.
+
+    Parameters
+    ----------
+    drift, growth_rate
+        Functions of (points, dim) and a time. Without `growth_rate`, mass follows the priors.
+    initial
+        Draws ``initial(n, rng)`` from the law at the first time. By default, the first snapshot.
+    n_steps
+        Steps over the whole course. Steps also end at each observed time.
+    repeats
+        Paths from each cell for its fates and couplings, when there is noise.
+    rng
+        Fixes those paths, so that a fit always gives the same answer.
+    """
+
+    extrapolates = True
+
+    def __init__(
+        self,
+        data: Snapshots,
+        priors: Priors,
+        drift: FieldFunction,
+        sigma: float = 0.0,
+        growth_rate: FieldFunction | None = None,
+        *,
+        initial: Callable[[int, np.random.Generator], Array] | None = None,
+        n_steps: int = 200,
+        repeats: int = 100,
+        rng: np.random.Generator,
+    ) -> None:
+        self.data, self.priors, self.times = data, priors, data.times
+        self.drift, self.sigma, self.growth_rate = drift, sigma, growth_rate
+        self.initial = initial or self._first_snapshot
+        self.step, self.repeats = np.ptp(data.times) / n_steps, repeats if sigma else 1
+        self.seed = int(rng.integers(2**63))
+
+    def velocity(self) -> Array:
+        return self.data.at_cells(self.drift)
+
+    def growth(self) -> Array:
+        return self.data.at_cells(self.growth_rate or (lambda x, t: np.zeros(len(x))))
+
+    def mass(self, t: float) -> float:
+        if self.growth_rate is None:
+            return Masses.of(self.data, self.priors).mass(t)
+        rng = np.random.default_rng(self.seed)
+        _, log_weights = self.advance(self.initial(_MASS_PATHS, rng), self.times[0], t, rng)
+        return float(np.exp(logsumexp(log_weights)) / _MASS_PATHS)
+
+    def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
+        n_paths = n if self.growth_rate is None else 10 * n
+        x, log_weights = self.advance(self.initial(n_paths, rng), self.times[0], t, rng)
+        return x[thin(softmax(log_weights), n, rng)]
+
+    def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
+        states = [self.initial(n, rng)]
+        for start, stop in pairwise([self.times[0], *times]):
+            states.append(self.advance(states[-1], start, stop, rng)[0])
+        return np.stack(states[1:], axis=1)
+
+    def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
+        states, rng = TerminalStates.of(self.data, self.priors), np.random.default_rng(self.seed)
+
+        def chances(x: Array, t: float) -> Array:
+            ends, log_weights = self.advance(np.repeat(x, self.repeats, axis=0), t, self.times[-1], rng)
+            weights = softmax(log_weights.reshape(len(x), -1, 1) * by_descendants, axis=1)
+            return (weights * states.indicators(ends).reshape(len(x), self.repeats, -1)).sum(axis=1)
+
+        return states.finish(self.data.at_cells(chances, max(1, _BATCH // self.repeats)))
+
+    def coupling(self, first: int, last: int) -> list[Plan]:
+        """Paths from each cell, each ending at the nearest cell of the later time."""
+        sources, targets = self.data.clouds[first], self.data.clouds[last]
+        rows, rng = np.repeat(np.arange(len(sources)), self.repeats), np.random.default_rng(self.seed)
+        ends, log_weights = self.advance(sources[rows], self.times[first], self.times[last], rng)
+        entries = (softmax(log_weights), (rows, nearest(ends, targets)))
+        return [SparsePlan(sparse.coo_array(entries, shape=(len(sources), len(targets))))]
+
+    def advance(self, x: Array, start: float, stop: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Where the points are at `stop`, and the log of how much each has grown."""
+        log_weights = np.zeros(len(x))
+        for left, right in pairwise([start, *self.times[(self.times > start) & (self.times < stop)], stop]):
+            n_steps = int(np.ceil((right - left) / self.step - 1e-9))
+            for t, after in pairwise(np.linspace(left, right, n_steps + 1)):
+                if self.growth_rate is not None:
+                    log_weights += self.growth_rate(x, t) * (after - t)
+                x = x + self.drift(x, t) * (after - t)
+                if self.sigma:
+                    x += self.sigma * np.sqrt(after - t) * rng.standard_normal(x.shape)
+        if not np.isfinite(x).all():
+            raise NotConverged("The fitted dynamics diverge when simulated. Fit again with other settings.")
+        return x, log_weights
+
+    def _first_snapshot(self, n: int, rng: np.random.Generator) -> Array:
+        cloud = self.data.clouds[0]
+        return cloud[resample(np.ones(len(cloud)), n, rng)]

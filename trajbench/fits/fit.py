@@ -1,0 +1,199 @@
+"""A method's answer, in the user's units and row order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trajbench.core import checks
+from trajbench.core.diagnostics import Diagnostics
+from trajbench.core.errors import InputError, NotOffered, listing
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array, Seed, VelocityKind
+from trajbench.fits.frame import Frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from trajbench.numerics.plans import Coupling
+
+OUTPUTS = (
+    "pseudotime",
+    "fates",
+    "velocity",
+    "gene_velocity",
+    "growth",
+    "marginal",
+    "paths",
+    "coupling",
+    "drift",
+    "mass",
+    "aligned",
+    "migration",
+    "topology",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What `Estimator.solve` returns, in standard units and row order.
+
+    Attributes
+    ----------
+    parts
+        Objects with methods named after the outputs. The first that has a method answers for it.
+    velocity_kind
+        Whether velocities are a "drift", a probability "flow", or only a "direction".
+    sigma
+        The noise that the method used or found, if it has one.
+    """
+
+    parts: Sequence[object]
+    velocity_kind: VelocityKind = "drift"
+    sigma: float | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The result of `Estimator.fit`. An output that the method does not give raises `NotOffered`.
+
+    Attributes
+    ----------
+    name
+        The estimator's name.
+    data, priors
+        The data as given, and those of the priors that the method used.
+    offers
+        The names of the outputs that this fit gives.
+    diagnostics
+        Convergence, and the values that were chosen from the data.
+    """
+
+    name: str
+    data: Snapshots
+    priors: Priors
+    offers: frozenset[str]
+    diagnostics: Diagnostics
+    _solution: Solution
+    _frame: Frame
+
+    @property
+    def sigma(self) -> float | None:
+        """The σ that the fit used: given, estimated or learned. None if the method has no noise."""
+        if self._solution.sigma is None:
+            return None
+        return self._solution.sigma * self._frame.unit(1, -0.5)
+
+    @property
+    def velocity_kind(self) -> VelocityKind:
+        """Whether `velocity` and `drift` give a "drift", a probability "flow", or only a "direction"."""
+        return self._solution.velocity_kind
+
+    def pseudotime(self) -> Array:
+        """(cells,), rising with time."""
+        return self._frame.user_rows(self._output("pseudotime")())
+
+    def fates(self, by_descendants: bool = False) -> "pd.DataFrame":
+        """(cells, fates): the chance that each cell is in each fate's region at the last time.
+
+        The fates are those of ``priors.terminal``, or else states found among the last cells. One cell is
+        followed, unless `by_descendants` asks for the share of its descendants.
+        """
+        import pandas as pd
+
+        table, names = self._output("fates")(by_descendants)
+        return pd.DataFrame(self._frame.user_rows(table), index=self.data.cell_names, columns=names)
+
+    def velocity(self) -> Array:
+        """(cells, dim), in the space of `x`. See `velocity_kind`."""
+        return self._frame.user_rows(self._output("velocity")()) * self._frame.unit(1, -1)
+
+    def gene_velocity(self) -> Array:
+        """(cells, genes), the rate of change of spliced RNA."""
+        return self._frame.user_rows(self._output("gene_velocity")()) / self._frame.duration
+
+    def growth(self) -> Array:
+        """(cells,) birth minus death rate."""
+        return self._frame.user_rows(self._output("growth")()) / self._frame.duration
+
+    def marginal(self, t: float, n: int = 1000, rng: Seed = None) -> Array:
+        """(n, dim) new draws from the population's law at time `t`."""
+        draw = self._output("marginal")
+        return draw(self._time(t), checks.count("n", n), checks.generator(rng)) * self._frame.length
+
+    def paths(self, times: Any, n: int = 1000, rng: Seed = None) -> Array:
+        """(n, times, dim): cells of the first snapshot's law followed through time, with growth off."""
+        draw = self._output("paths")
+        times = np.array([self._time(t) for t in checks.increasing("times", times)])
+        return draw(times, checks.count("n", n), checks.generator(rng)) * self._frame.length
+
+    def coupling(self, t0: float, t1: float) -> "Coupling":
+        """The joint law of the cells observed at `t0` (rows) and at `t1` (columns). It sums to 1."""
+        from trajbench.numerics.plans import Composed
+
+        factors, first, last = self._output("coupling"), self._snapshot(t0), self._snapshot(t1)
+        if first >= last:
+            raise InputError(f"t0 must come before t1, but they are {t0:g} and {t1:g}.")
+        ranks = self._frame.user_rows(np.arange(len(self.data)))
+        rows, columns = (ranks[self.data.rows_by_time[k]] for k in (first, last))
+        return Composed(factors(first, last), rows - rows.min(), columns - columns.min())
+
+    def drift(self, x: Any, t: float) -> Array:
+        """(points, dim): the velocity field at new points and any time."""
+        drift = self._output("drift")
+        x = checks.points("x", x, self.data.dim) / self._frame.length
+        return drift(x, self._time(t)) * self._frame.unit(1, -1)
+
+    def mass(self, t: float) -> float:
+        """The size of the population at time `t`, relative to the first time."""
+        return float(self._output("mass")(self._time(t)))
+
+    def aligned(self) -> Array:
+        """(cells, 2 or 3): positions, with all slices in the first one's frame."""
+        return self._frame.user_rows(self._output("aligned")()) * self._frame.position
+
+    def migration(self) -> Array:
+        """(cells, 2 or 3): velocity in space."""
+        return (
+            self._frame.user_rows(self._output("migration")()) * self._frame.position / self._frame.duration
+        )
+
+    def topology(self) -> Any:
+        """The graph of states."""
+        return self._output("topology")()
+
+    def __repr__(self) -> str:
+        return f"Fit({self.name}, offers {', '.join(sorted(self.offers))})"
+
+    def _output(self, name: str) -> Any:
+        if name in self.offers:
+            for part in self._solution.parts:
+                if (method := getattr(part, name, None)) is not None:
+                    return method
+        raise NotOffered(
+            f"{self.name} gives no {name} for this input. It offers {listing(sorted(self.offers))}."
+        )
+
+    def _time(self, t: float) -> float:
+        """A time in standard units. One that is an observed time but for rounding becomes that time."""
+        t, times = checks.number("t", t), self.data.times
+        if len(times) > 1:
+            closest = times[np.argmin(np.abs(times - t))]
+            if abs(closest - t) <= min(1e-7 * abs(t) + 1e-12 * np.ptp(times), 1e-3 * np.diff(times).min()):
+                t = closest
+            extrapolates = any(getattr(part, "extrapolates", False) for part in self._solution.parts)
+            if t < times[0] or (t > times[-1] and not extrapolates):
+                reach = "onwards" if extrapolates else f"to {times[-1]:g}"
+                raise InputError(f"{self.name} covers the times from {times[0]:g} {reach}, not {t:g}.")
+        return t / self._frame.duration
+
+    def _snapshot(self, t: float) -> int:
+        match = np.flatnonzero(self.data.times / self._frame.duration == self._time(t))
+        if len(match) == 0:
+            raise InputError(
+                f"No cells were observed at time {t:g}. The times are {listing(self.data.times)}."
+            )
+        return int(match[0])

@@ -1,0 +1,95 @@
+"""Small inputs for the contract, and a fit's outputs as arrays that can be compared."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+from trajbench.fits.fit import Fit
+
+N_DRAWS = 9
+# The powers of length and of time in each output's unit.
+UNITS = {
+    "velocity": (1, -1),
+    "drift": (1, -1),
+    "marginal": (1, 0),
+    "paths": (1, 0),
+    "growth": (0, -1),
+    "gene_velocity": (0, -1),
+    "migration": (0, -1),
+}
+PER_CELL = ("pseudotime", "fates", "velocity", "gene_velocity", "growth", "aligned", "migration")
+
+
+def example(
+    seed: int = 0, sizes: Sequence[int] = (24, 31, 20, 27), dim: int = 3, speed: float = 1.0
+) -> tuple[Snapshots, Priors]:
+    """A fork seen at uneven times, with every kind of measurement and every prior. Rows are shuffled."""
+    rng = np.random.default_rng(seed)
+    times = np.array([1.0, 1.5, 2.5, 4.0])[: len(sizes)]
+    time = rng.permutation(np.repeat(times, sizes))
+    progress, side = speed * (time - 1), rng.choice([-1.0, 1.0], len(time))
+    x = 0.4 * rng.standard_normal((len(time), dim))
+    x[:, 0] += progress
+    x[:, 1] += 0.5 * side * progress
+    means = np.exp(1.5 + 0.3 * x[:, :2] @ rng.standard_normal((2, 12)))
+    spliced, unspliced = rng.poisson(means) + 1, rng.poisson(means / 2)
+    positions = x[:, :2] + 0.1 * rng.standard_normal((len(time), 2))
+    labels = np.where(time == 1, "stem", np.where(side > 0, "up", "down"))
+    data = Snapshots(x, time, spliced, unspliced, spliced + unspliced, positions, labels)
+
+    last = data.rows_by_time[-1]
+    last = last[np.argsort(x[last, 1])]
+    return data, Priors(
+        sigma=0.4,
+        root=int(data.rows_by_time[0][0]),
+        terminal={"up": last[-4:], "down": last[:4]},
+        growth=0.2 + 0.1 * np.tanh(x[:, 1]),
+        population={t: float(np.exp(0.2 * t)) for t in times},
+    )
+
+
+def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
+    """Arguments for the outputs that take some, at observed times and between them."""
+    first, last = data.times[[0, -1]]
+    between = first + 0.3125 * (last - first)
+    return {
+        "marginal": (between, N_DRAWS, 0),
+        "paths": ([first, between, last], N_DRAWS, 0),
+        "coupling": (first, last),
+        "drift": (np.quantile(data.x, [0.25, 0.5], axis=0), between),
+        "mass": (between,),
+    }
+
+
+def answers(fit: Fit) -> dict[str, Array]:
+    """Each output that the fit offers, as an array."""
+    asked = questions(fit.data)
+    raw = {name: getattr(fit, name)(*asked.get(name, ())) for name in sorted(fit.offers - {"topology"})}
+    return {
+        name: value.to_array() if name == "coupling" else np.asarray(value) for name, value in raw.items()
+    }
+
+
+def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
+    """The shape of each of `answers`. None stands for any size."""
+    n, dim = data.x.shape
+    assert data.spliced is not None
+    assert data.spatial is not None
+    return {
+        "pseudotime": (n,),
+        "fates": (n, None),
+        "velocity": (n, dim),
+        "gene_velocity": data.spliced.shape,
+        "growth": (n,),
+        "marginal": (N_DRAWS, dim),
+        "paths": (N_DRAWS, 3, dim),
+        "coupling": (len(data.rows_by_time[0]), len(data.rows_by_time[-1])),
+        "drift": (2, dim),
+        "mass": (),
+        "aligned": data.spatial.shape,
+        "migration": data.spatial.shape,
+    }
