@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import wasserstein_distance, wasserstein_distance_nd
+from support import gaussian_quantiles
+
+import trajbench as tb
+
+metrics = tb.metrics
+
+
+def test_energy_of_a_worked_case():
+    assert metrics.energy([0, 2], [1, 5]) == pytest.approx(2 * 10 / 4 - 2 - 4)
+
+
+def test_energy_between_gaussians():
+    # 2 E|N(0, 5)| − E|N(0, 2)| − E|N(0, 8)|
+    expected = np.sqrt(2 / np.pi) * (2 * np.sqrt(5) - np.sqrt(2) - np.sqrt(8))
+    assert metrics.energy(gaussian_quantiles(4000), gaussian_quantiles(4000, sd=2)) == pytest.approx(
+        expected, abs=2e-3
+    )
+
+
+def test_energy_is_unbiased_for_small_samples():
+    rng = np.random.default_rng(0)
+    values = [metrics.energy(rng.normal(size=(3, 2)), rng.normal(size=(8, 2))) for _ in range(3000)]
+    assert abs(np.mean(values)) < 3 * np.std(values) / np.sqrt(3000)
+
+
+def test_wasserstein_rewards_collapse_and_energy_does_not():
+    truth, other = np.random.default_rng(0).normal(size=(2, 300, 50))
+    assert metrics.wasserstein(other / 2, truth) < metrics.wasserstein(other, truth)
+    assert metrics.energy(other / 2, truth) > metrics.energy(other, truth) + 0.3
+
+
+def test_wasserstein_against_other_routes():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(15, 3)), rng.normal(size=(22, 3))
+    assert metrics.wasserstein(x, y, p=1) == pytest.approx(wasserstein_distance_nd(x, y))
+    assert metrics.wasserstein(x[:, 0], y[:, 0], p=1) == pytest.approx(wasserstein_distance(x[:, 0], y[:, 0]))
+    assert metrics.wasserstein(gaussian_quantiles(99), gaussian_quantiles(99, 3, 5)) == pytest.approx(5)
+
+
+@given(st.integers(0, 10**6), st.floats(0.01, 100))
+def test_distances_respect_motions_and_units(seed, scale):
+    rng = np.random.default_rng(seed)
+    x, y, turn = rng.normal(size=(9, 3)), rng.normal(size=(14, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    for distance in (metrics.energy, metrics.wasserstein):
+        moved = distance(scale * y @ turn + 7, scale * x[::-1] @ turn + 7)
+        assert moved == pytest.approx(scale * distance(x, y), rel=1e-7, abs=1e-9)
+
+
+def test_path_distances_average_over_time():
+    paths = np.random.default_rng(0).normal(size=(20, 7, 2))
+    assert metrics.path_wasserstein(paths, paths + np.array([3, 4])) == pytest.approx(5)
+    assert metrics.path_energy(0 * paths, 0 * paths + [3, 4]) == pytest.approx(10)
+
+
+def test_path_distances_see_a_shuffled_pairing():
+    truth = tb.simulate("tristable", rng=0).truth
+    paths, other = (truth.paths(np.linspace(0, 0.4, 6), 300, seed) for seed in (0, 1))
+    shuffled = np.stack([np.random.default_rng(k).permutation(other[:, k]) for k in range(6)], axis=1)
+    assert metrics.path_energy(shuffled, paths) > 5 * abs(metrics.path_energy(other, paths))
+    assert metrics.path_wasserstein(shuffled, paths) > 1.5 * metrics.path_wasserstein(other, paths)
+
+
+def test_fates_are_matched_by_name():
+    truth = pd.DataFrame({"a": [0.5, 0.0], "b": [0.25, 1.0], "c": [0.25, 0.0]})
+    assert metrics.total_variation(pd.DataFrame({"b": [0.5, 1.0], "a": [0.5, 0.0]}), truth) == 0.125
+
+
+def test_velocity_scores():
+    truth = np.array([[3.0, 0], [0, 4]])
+    assert metrics.relative_error(0 * truth, truth) == 1
+    assert metrics.relative_error([[3, 0], [0, 3]], truth) == pytest.approx(0.2)
+    assert metrics.cosine([[-1, 0], [0, 0]], truth) == -0.5
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: metrics.energy([[1, 2]], np.eye(2)),
+        lambda: metrics.energy(np.eye(2), np.eye(3)),
+        lambda: metrics.wasserstein([1, np.nan], [1, 2]),
+        lambda: metrics.wasserstein([1], [2], p=0.5),
+        lambda: metrics.path_energy(np.ones((3, 2, 4)), np.ones((3, 4, 2))),
+        lambda: metrics.cosine(np.eye(2), np.ones((1, 2))),
+        lambda: metrics.relative_error(np.eye(2), np.zeros((2, 2))),
+    ],
+)
+def test_bad_input(call):
+    with pytest.raises(tb.InputError):
+        call()

@@ -1,0 +1,3 @@
+from trajbench.cli import main
+
+main()

@@ -1,0 +1,146 @@
+"""The commands. Each imports what it needs when it runs, so that help is instant."""
+
+import hashlib
+import sys
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import trajbench as tb
+from trajbench.core.errors import InputError, TrajbenchError
+
+app = typer.Typer(
+    help="Which single-cell trajectory inference method should you believe?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Out = Annotated[
+    Path | None,
+    typer.Option(help="Folder for results.nc, results.csv and report.html. By default a new one in runs/."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results of another run in --out.")]
+Estimators = Annotated[list[str] | None, typer.Option(help="Estimators to run. The controls always run.")]
+_LISTS = ("--estimators", "--scenarios", "--features", "--time-map")
+
+
+class Topic(StrEnum):
+    ESTIMATORS = "estimators"
+    SCENARIOS = "scenarios"
+    METRICS = "metrics"
+    SUITES = "suites"
+
+
+@app.command()
+def run(
+    suite: Annotated[str, typer.Argument(help="A suite's name, such as quick.")],
+    out: Out = None,
+    estimators: Estimators = None,
+    scenarios: Annotated[list[str] | None, typer.Option(help="Scenarios in place of the suite's.")] = None,
+    seeds: Annotated[int | None, typer.Option(help="Simulations of each scenario.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate, fit and score a suite, and write its report."""
+    from trajbench.cli.output import publish
+
+    estimators, scenarios = _split(estimators), _split(scenarios)
+    publish(
+        partial(tb.run, suite, estimators=estimators, scenarios=scenarios, seeds=seeds),
+        f"run {suite} {(estimators, scenarios, seeds)}",
+        out,
+        suite,
+        overwrite,
+    )
+
+
+@app.command()
+def compare(
+    file: Annotated[Path, typer.Argument(help="An .h5ad file, or a table with one row for each cell.")],
+    time: Annotated[str, typer.Option(help="The column of capture times.")],
+    out: Out = None,
+    estimators: Estimators = None,
+    features: Annotated[list[str] | None, typer.Option(help="Columns or genes to use.")] = None,
+    embedding: Annotated[str | None, typer.Option(help="A key of obsm to use, such as X_pca.")] = None,
+    time_map: Annotated[
+        list[str] | None, typer.Option(help="Numbers for time labels: early=0 late=2.")
+    ] = None,
+    sigma: Annotated[float | None, typer.Option(help="The noise σ, if known. By default estimated.")] = None,
+    seeds: Annotated[int, typer.Option(help="Random splits of each held-out snapshot.")] = 10,
+    overwrite: Overwrite = False,
+) -> None:
+    """Rank estimators on your own time course, by leaving out each inner time in turn."""
+    from trajbench.cli.output import publish, say
+
+    priors, names = tb.Priors(sigma=sigma), _split(estimators)
+    data = tb.read(file, time, features=_split(features), embedding=embedding, time_map=_mapping(time_map))
+    say(data.source)
+    with file.expanduser().open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    request = f"compare {digest} {(time, names, features, embedding, time_map, sigma, seeds)}"
+    publish(
+        partial(tb.compare, data, priors, estimators=names, seeds=seeds),
+        request,
+        out,
+        file.stem,
+        overwrite,
+    )
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(help="A folder that holds results.nc.")]) -> None:
+    """Print a finished run's leaderboard, and write its page again."""
+    from trajbench.cli.output import present
+    from trajbench.harness.store import load
+
+    present(load(folder), folder)
+
+
+@app.command("list")
+def list_(topic: Annotated[Topic | None, typer.Argument(help="By default all four.")] = None) -> None:
+    """List the estimators, scenarios, metrics and suites."""
+    from trajbench.cli.catalogue import show
+
+    for name in [topic] if topic else Topic:
+        show(name.value)
+
+
+def _split(values: list[str] | None) -> list[str] | None:
+    return [item.strip() for value in values for item in value.split(",") if item.strip()] if values else None
+
+
+def _mapping(pairs: list[str] | None) -> dict[str, float]:
+    mapping = {}
+    for pair in _split(pairs) or []:
+        try:
+            label, number = pair.rsplit("=", 1)
+            mapping[label] = float(number)
+        except ValueError:
+            raise InputError(f"--time-map takes LABEL=NUMBER, such as early=0, not {pair!r}.") from None
+    return mapping
+
+
+def _spread_lists(words: list[str]) -> list[str]:
+    """Read `--estimators a b` as `--estimators a --estimators b`, once the command has its argument."""
+    if len(words) < 2 or words[1].startswith("-"):
+        return words
+    spread, option = list[str](), ""
+    for word in words:
+        if word.startswith("-"):
+            option = word
+        elif option in _LISTS and spread[-1] != option:
+            spread.append(option)
+        spread.append(word)
+    return spread
+
+
+def main(words: list[str] | None = None) -> None:
+    """Run a command. A named failure becomes one message and a non-zero exit status."""
+    try:
+        app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="trajbench")
+    except (TrajbenchError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

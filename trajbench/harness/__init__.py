@@ -1,0 +1,1 @@
+"""Running estimators and scoring them."""

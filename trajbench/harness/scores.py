@@ -1,0 +1,137 @@
+"""Which scores exist, and how an answer is held against a reference to get them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trajbench import metrics
+from trajbench.core.types import Array
+
+_PICTURED_PATHS, _PICTURED_STEPS, _PICTURED_CELLS = 60, 50, 400
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score. Only `ranked` ones order the leaderboard; the others are reported because papers do."""
+
+    title: str
+    ranked: bool = False
+    higher_is_better: bool = False
+
+
+METRICS = {
+    "law_energy": Metric("Laws at observed times: energy distance", ranked=True),
+    "law_w1": Metric("Laws at observed times: W1"),
+    "law_w2": Metric("Laws at observed times: W2"),
+    "heldout_energy": Metric("Laws at held-out times: energy distance", ranked=True),
+    "heldout_w1": Metric("Laws at held-out times: W1"),
+    "heldout_w2": Metric("Laws at held-out times: W2"),
+    "path_energy": Metric("Paths: energy distance", ranked=True),
+    "path_w2": Metric("Paths: W2"),
+    "fate_tv": Metric("Fates: total variation", ranked=True),
+    "drift_error": Metric("Drift: relative L2 error", ranked=True),
+    "drift_cosine": Metric("Drift: cosine", higher_is_better=True),
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reference:
+    """What answers are compared with. A missing piece leaves its scores out.
+
+    Attributes
+    ----------
+    laws
+        For "law" and "heldout": a true sample at each scored time.
+    n_draws, n_transport
+        Points drawn from a fit's law, and how many of them enter the Wasserstein distances.
+    scored_cells
+        A mask of the cells whose fates count: those not named in ``priors.terminal``.
+    """
+
+    laws: Mapping[str, Mapping[float, Array]] = field(default_factory=dict)
+    n_draws: int
+    n_transport: int
+    path_times: Array | None = None
+    paths: Array | None = None
+    fates: Any = None
+    scored_cells: Array | None = None
+    drift: Array | None = None
+
+
+def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> dict[str, float]:
+    """Every score that `answer`, a fit or an oracle, offers the output for.
+
+    Each draw starts from the same `seed`, so that two fits with one law get one score.
+    """
+    scores: dict[str, float] = {}
+    for output, scorer in _SCORERS.items():
+        if output in answer.offers:
+            scores |= scorer(answer, reference, np.random.default_rng(seed))
+    return scores
+
+
+def _laws(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    scores, n = {}, reference.n_transport
+    for kind, samples in reference.laws.items():
+        pairs = [(answer.marginal(t, reference.n_draws, rng), true) for t, true in samples.items()]
+        scores[f"{kind}_energy"] = float(np.mean([metrics.energy(x, y) for x, y in pairs]))
+        for p in (1, 2):
+            scores[f"{kind}_w{p}"] = float(np.mean([metrics.wasserstein(x[:n], y[:n], p) for x, y in pairs]))
+    return scores
+
+
+def _paths(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.paths is None:
+        return {}
+    paths, n = answer.paths(reference.path_times, len(reference.paths), rng), reference.n_transport
+    return {
+        "path_energy": metrics.path_energy(paths, reference.paths),
+        "path_w2": metrics.path_wasserstein(paths[:n], reference.paths[:n]),
+    }
+
+
+def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.fates is None:
+        return {}
+    cells = reference.scored_cells
+    return {"fate_tv": metrics.total_variation(answer.fates()[cells], reference.fates[cells])}
+
+
+def _drift(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.drift is None:
+        return {}
+    velocity = answer.velocity()
+    scores = {"drift_cosine": metrics.cosine(velocity, reference.drift)}
+    if answer.velocity_kind == "drift":  # a flow or a direction is another quantity
+        scores["drift_error"] = metrics.relative_error(velocity, reference.drift)
+    return scores
+
+
+_SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, float]]] = {
+    "marginal": _laws,
+    "paths": _paths,
+    "fates": _fates,
+    "velocity": _drift,
+}
+
+
+def sketch(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> Array | None:
+    """(samples, steps, 2) for the report: a few paths, or else the first held-out law as single steps.
+
+    The two axes are the features along which the reference varies most.
+    """
+    rng = np.random.default_rng(seed)
+    if reference.paths is not None and reference.path_times is not None:
+        if "paths" not in answer.offers:
+            return None
+        times = np.linspace(reference.path_times[0], reference.path_times[-1], _PICTURED_STEPS)
+        drawn, true = answer.paths(times, _PICTURED_PATHS, rng), np.concatenate(reference.paths)
+    else:
+        if "marginal" not in answer.offers:
+            return None
+        t, true = next(iter(reference.laws["heldout"].items()))
+        drawn = answer.marginal(t, _PICTURED_CELLS, rng)[: min(len(true), _PICTURED_CELLS), None]
+    widest = np.sort(np.argsort(-true.var(axis=0))[:2])
+    return drawn[..., np.resize(widest, 2)]
