@@ -5,7 +5,6 @@ from scipy.spatial.distance import cdist
 from support import course, gaussian_quantiles
 
 import trajbench as tb
-from trajbench.estimators.transport.gwot_smoothing import choose_regularisation
 from trajbench.numerics.preprocessing import principal_axes
 
 
@@ -126,12 +125,18 @@ def test_gwot_reports_settings_that_reproduce_its_fit():
 
 
 def test_gwot_smooths_less_as_snapshots_grow():
-    rng, times = np.random.default_rng(0), np.linspace(0, 1, 10)
-    chosen = [
-        choose_regularisation([rng.normal(3 * t, 1, (n, 2)) for t in times], times)
-        for n in (1, 10, 100, 1000)
-    ]
+    rng, times = np.random.default_rng(0), np.linspace(0, 1, 6)
+    courses = [course([rng.normal(3 * t, 1, (n, 2)) for t in times], times) for n in (2, 20, 200)]
+    chosen = [tb.estimator("gwot").fit(data).diagnostics.chosen["regularisation"] for data in courses]
     assert np.all(np.diff(chosen) < 0)
+
+
+def test_gwot_keeps_the_structure_of_tight_clouds_that_move_far():
+    rng = np.random.default_rng(0)
+    clouds = [rng.normal(50 * k, 1, (100, 3)) for k in range(4)]
+    fit = tb.estimator("gwot").fit(course(clouds), tb.Priors(sigma=0.5))
+    np.testing.assert_allclose(fit.velocity().mean(axis=0), 50, rtol=0.01)
+    assert np.corrcoef(clouds[0][:, 0], fit.coupling(0, 1).pull(clouds[1][:, 0] - 50))[0, 1] > 0.8
 
 
 def test_gwot_works_with_one_cell_at_each_time():

@@ -55,6 +55,7 @@ REFUSED = {
     "Did you mean 'times'": CLEAN.replace("time", "times"),
     "2 columns named 'time'": with_column("time", "0123"),
     "Line 2 has no value in column ''": CLEAN.replace("2.0", "2.0,7.5"),
+    "Line 6 is a summary": with_column("cell", "wxyz") + "\nTotal,12.5,1240.5,0.876",
     "Add a header row": CLEAN.partition("\n")[2],
     "a header and no rows": LINES[0],
     "It is empty": "",

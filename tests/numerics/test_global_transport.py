@@ -52,7 +52,7 @@ def primal(problem, first, steps, slides):
     return total
 
 
-@pytest.mark.parametrize("growth", [False, True])
+@pytest.mark.parametrize("growth", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_certificate_brackets_a_direct_solution_of_the_primal(growth):
     problem = tiny(growth)
 

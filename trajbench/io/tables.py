@@ -18,6 +18,8 @@ _ANNOTATION = re.compile(
     r"|(pseudo)?time|time[ _.]?point|days?|hours?|stage"
 )
 
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+
 
 def read_table(
     path: Path, time: str | None, labels: str | None, features: Sequence[str] | None
@@ -34,6 +36,9 @@ def read_table(
             raise InputError(f"The time column {time!r} cannot also be a feature.")
     if not chosen:
         raise InputError(f"None of its columns holds measurements. They are {listing(filter(None, names))}.")
+
+    if (rows.iloc[-1].map(plain).isin(_SUMMARIES)).any():
+        raise InputError(f"Line {rows.index[-1]} is a summary of the other rows, and not a cell. Remove it.")
 
     timed = [roles["time"]] if time else []
     numeric = with_decimal_points(rows[chosen + timed])

@@ -13,7 +13,7 @@ The dual has a potential on each side of every η_i. The observed side has a clo
 smooth convex function of α = u / e. Everything is held in logs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import wrightomega
@@ -31,6 +31,7 @@ from trajbench.numerics.threads import serial_blas
 _DAMPING = 0.45
 # Coordinates with no mass keep this much weight. Without it they drift, then suddenly attract the chain.
 _LEAST_WEIGHT = 0.03
+_WARM_TOL = 1e-3
 _KERNEL_BYTES = 2e9  # heat kernels past this are streamed from the points
 
 
@@ -64,13 +65,27 @@ def solve_global(problem: GlobalProblem, tol: float, max_iter: int) -> GlobalSol
     """Solve to a duality gap of at most `tol`, or raise `NotConverged`."""
     with serial_blas(), np.errstate(all="ignore"):  # a wild trial step overflows, and is then rejected
         dual = _Dual(problem)
-        _, diagnostics = minimise(dual.evaluate, np.zeros(dual.laws.size), tol, max_iter, memory=20)
+        alpha, spent = np.zeros(dual.laws.size), 0
+        # Little noise makes the problem stiff, so σ is lowered in steps, each solve starting from the last.
+        doublings = max(0, int(np.log2(_pull(problem, problem.sigma).max()) / 2))
+        for level in range(doublings, -1, -1):
+            dual.set_noise(problem.sigma * 2**level)
+            goal = max(tol, _WARM_TOL * problem.fit_weight) if level else tol
+            alpha, diagnostics = minimise(dual.evaluate, alpha, goal, max_iter - spent, memory=20)
+            spent += diagnostics.iterations
+    diagnostics = replace(diagnostics, iterations=spent)
     if not diagnostics.converged:
         raise NotConverged(
             f"Global Waddington-OT has a duality gap (residual) of {diagnostics.residual:.2g} after "
             f"{diagnostics.iterations} iterations, above tol={tol:g}. Raise max_iter, tol or bandwidth."
         )
     return dual.solution(diagnostics)
+
+
+def _pull(problem: GlobalProblem, sigma: float) -> Array:
+    """For each time, how far a unit of α tilts the log of the chain's law."""
+    sizes = np.array([len(cloud) for cloud in problem.clouds])
+    return sizes / sizes.sum() * problem.bandwidth**2 / (sigma**2 * problem.regularisation)
 
 
 class _Dual:
@@ -87,13 +102,10 @@ class _Dual:
             "Use wot, or a random subset of the cells.",
         )
         self.slide = 2 * problem.bandwidth**2  # e
-        self.entropy_weight = 2 * problem.sigma**2 * problem.regularisation
-        self.pull = (self.sizes / n * self.slide / self.entropy_weight)[:, None]  # of α on the chain
         self.fit_scale = (self.sizes / n * self.slide / problem.masses)[:, None]
         self.log_growth = gaps[:, None] * problem.rates
         self.advantage = np.exp(self.log_growth) * (problem.masses[:-1] / problem.masses[1:])[:, None]
 
-        self.heat = _heat_kernels(self.support, noise_epsilon(problem.sigma, gaps))
         self.to_cells = [StoredGibbs(self.support, cloud, problem.bandwidth**2) for cloud in problem.clouds]
         self.from_cells = [StoredGibbs(cloud, self.support, problem.bandwidth**2) for cloud in problem.clouds]
         self.elsewhere = self._log_reach_elsewhere() - problem.fit_weight / self.slide
@@ -101,6 +113,13 @@ class _Dual:
         self.laws = np.empty((n_times, n))
         self.tilts, self.tilted_sums = np.empty((n_times - 1, n)), np.empty((n_times - 1, n))
         self.beta = self.reach = np.empty(0)
+
+    def set_noise(self, sigma: float) -> None:
+        """Prepare the chain for this σ. It must be called before `evaluate`."""
+        self.entropy_weight = 2 * sigma**2 * self.problem.regularisation
+        self.pull = _pull(self.problem, sigma)[:, None]
+        self.heat: list[tuple[Gibbs, Array]] = []  # frees the last kernels first
+        self.heat = _heat_kernels(self.support, noise_epsilon(sigma, np.diff(self.problem.times)))
 
     def _log_reach_elsewhere(self) -> Array:
         """(times, support): the slide kernel summed over the cells that were *not* seen at each time."""

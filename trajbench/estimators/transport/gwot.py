@@ -8,7 +8,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
-from trajbench.estimators.transport.gwot_smoothing import choose_bandwidth, choose_regularisation
+from trajbench.estimators.transport import gwot_smoothing as rule
 from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings, Support
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
@@ -32,7 +32,7 @@ class GlobalWaddingtonOT(Estimator):
         How far mass slides to meet an observed cell, a length; the paper's ε_DF is 2 bandwidth². Chosen
         from the data if None.
     fit_weight
-        The price of missing a cell, a squared length (the paper's λ_i). The pooled variance if None.
+        The price of missing a cell, a squared length (the paper's λ_i). Chosen from the data if None.
     tol, max_iter
         The duality gap to certify, in units of the pooled variance, and the most iterations for it.
     """
@@ -60,7 +60,8 @@ class GlobalWaddingtonOT(Estimator):
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         assert priors.sigma is not None
-        fit_weight = self.fit_weight or float(data.x.var(axis=0).sum())
+        noise, movement = rule.noise_and_movement(data.clouds)
+        fit_weight = self.fit_weight or rule.choose_fit_weight(noise, float(data.x.var(axis=0).sum()))
         problem = GlobalProblem(
             clouds=data.clouds,
             times=data.times,
@@ -68,8 +69,8 @@ class GlobalWaddingtonOT(Estimator):
             rates=np.zeros(len(data)) if priors.growth is None else priors.growth,
             # Exact growth can only be met by masses that come from the same rates.
             masses=Masses.of(data, priors.replace(population=None)).sizes,
-            regularisation=self.regularisation or choose_regularisation(data.clouds, data.times),
-            bandwidth=self.bandwidth or choose_bandwidth(len(data), fit_weight),
+            regularisation=self.regularisation or rule.choose_regularisation(noise, movement, data.times),
+            bandwidth=self.bandwidth or rule.choose_bandwidth(len(data), fit_weight),
             fit_weight=fit_weight,
         )
         found = solve_global(problem, self.tol, self.max_iter)

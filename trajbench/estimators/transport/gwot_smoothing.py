@@ -10,24 +10,37 @@ from trajbench.core.types import Array
 
 _MOST_CELLS, _MOST_TIMES = 200, 8
 _MASS_BIAS = 0.04
-_LEAST_RATIO = 1e-4  # of noise to movement
+_FIT_WEIGHT_OVER_NOISE = 100
+_LEAST_NOISE = 1e-4  # as a share of the pooled variance
 
 
-def choose_regularisation(clouds: list[Array], times: Array) -> float:
-    """λ = mean gap × noise / movement.
+def noise_and_movement(clouds: list[Array]) -> tuple[float, float]:
+    """Two squared W2 distances: from a snapshot to its law, and from the first snapshot to the farthest.
 
-    The objective smooths the laws over time as a Wiener filter smooths a random walk, and this is that
-    filter's best weight. Noise is the squared W2 distance from a snapshot to its law, judged from two
-    random halves. Movement is the largest squared W2 distance from the first snapshot to another.
+    The noise is judged from random halves of each snapshot, or from neighbours in time if each is one cell.
     """
     rng = np.random.default_rng(0)  # fixed, so that the rule depends on the data alone
     clouds = [rng.permutation(cloud) for cloud in clouds]
     noises = [_sampling_noise(cloud) for cloud in clouds if len(cloud) > 1]
-    noise = np.mean(noises or [_squared_distance(x, y) / 2 for x, y in pairwise(clouds)])
+    noise = float(np.mean(noises or [_squared_distance(x, y) / 2 for x, y in pairwise(clouds)]))
     later = clouds[: 0 : -max(1, len(clouds) // _MOST_TIMES)]
     movement = max(_squared_distance(clouds[0], cloud) for cloud in later)
-    ratio = noise / movement if movement > noise else 1.0
-    return float(np.diff(times).mean() * max(ratio, _LEAST_RATIO))
+    least = _LEAST_NOISE * float(np.vstack(clouds).var(axis=0).sum())
+    return max(noise, least), max(movement, noise, least)
+
+
+def choose_regularisation(noise: float, movement: float, times: Array) -> float:
+    """λ = mean gap × noise / movement.
+
+    The objective smooths the laws over time as a Wiener filter smooths a random walk, and this is that
+    filter's best weight.
+    """
+    return float(np.diff(times).mean() * noise / movement)
+
+
+def choose_fit_weight(noise: float, variance: float) -> float:
+    """The pooled variance, near the paper's value, but no more than is needed to hold the masses in place."""
+    return min(variance, _FIT_WEIGHT_OVER_NOISE * noise)
 
 
 def choose_bandwidth(n_cells: int, fit_weight: float) -> float:
