@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
@@ -16,7 +17,8 @@ from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import n_pieces, run_pieces, serial_blas
 
 _EASY = 0.025  # from this share of the mean cost upwards, ε needs no warm start
-_WARM_TOL = 1e-2
+_WARM_TOL, _COARSE_TOL = 1e-2, 3e-3
+_RUN = 7  # points that one stands for in the coarse problem
 _SINGLE_TOL = 1e-5  # the least tolerance that single precision can certify
 _DRIFT = 15.0  # how far a potential may move before it is absorbed into the kernel
 
@@ -127,18 +129,18 @@ def _solve(
 def _coarse_start(
     x: Array, y: Array, a: Array, b: Array, epsilon: float, penalties: tuple[float, float]
 ) -> Array:
-    """A start for the target potential. A small random problem finds how mass moves between clusters."""
+    """A start for the target potential. A small problem finds how mass moves between clusters."""
     if min(len(x), len(y)) < 1500:
         return np.log(b)
-    rng = np.random.default_rng(0)  # the start changes the time taken, not the answer
-    (rows, part_a), (columns, part_b) = _subsample(a, rng), _subsample(b, rng)
-    log_u, _, _ = _solve(x[rows], y[columns], part_a, part_b, epsilon, penalties, _WARM_TOL, 100)
-    return (np.log(b) - Gibbs(y, x[rows], epsilon).log_sums(log_u)) / (1 + epsilon / penalties[1])
+    (x, a), (few_y, few_b) = _subsample(x, a), _subsample(y, b)
+    log_u, _, _ = _solve(x, few_y, a, few_b, epsilon, penalties, _COARSE_TOL, 100)
+    return (np.log(b) - Gibbs(y, x, epsilon).log_sums(log_u)) / (1 + epsilon / penalties[1])
 
 
-def _subsample(masses: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    rows = rng.choice(len(masses), len(masses) // 6, replace=False)
-    return rows, masses[rows] * (masses.sum() / masses[rows].sum())
+def _subsample(points: Array, masses: Array) -> tuple[Array, Array]:
+    """One point for each run of neighbours in a k-d tree, with the run's mass, so clusters keep theirs."""
+    order = KDTree(points, leafsize=2 * _RUN, balanced_tree=False, compact_nodes=False).indices
+    return points[order[::_RUN]], np.add.reduceat(masses[order], np.arange(0, len(order), _RUN))
 
 
 class _Dual:

@@ -1,0 +1,80 @@
+"""Each benchmark times trajbench and its peers on one input, and the run ends with their ratios."""
+
+import ctypes
+import gc
+import platform
+import threading
+import time
+from pathlib import Path
+
+import numba
+import pandas as pd
+import psutil
+import pytest
+
+ROWS = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--ratios", type=Path, help="write the table of ratios to this CSV file")
+
+
+def with_peak_memory(function):
+    """The result, and the most megabytes by which the process grew while it was made."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        result = function()
+    finally:
+        done.set()
+        watcher.join()
+    return result, (max(sizes) - sizes[0]) / 1e6
+
+
+@pytest.fixture
+def race(benchmark):
+    """Time `function` as one entrant on `problem`. `accuracy` turns its result into words."""
+
+    def run(problem, entrant, function, accuracy, rounds=5):
+        benchmark.group = problem
+        if rounds > 1:
+            function()  # compilation is not timed
+            _, megabytes = with_peak_memory(function)
+            time.sleep(0.5)  # the last entrant's threads go to sleep
+            result = benchmark.pedantic(function, rounds=rounds)
+        else:
+            result, megabytes = benchmark.pedantic(with_peak_memory, (function,), rounds=1)
+        ROWS.append(
+            {
+                "problem": problem,
+                "entrant": entrant,
+                "threads": numba.get_num_threads(),
+                "seconds": float(f"{benchmark.stats['median']:.3g}"),
+                "megabytes": round(megabytes),
+                "accuracy": accuracy(result),
+            }
+        )
+        return result
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not ROWS:
+        return
+    table = pd.DataFrame(ROWS).sort_values("problem", kind="stable")
+    ours = table[table["entrant"] == "trajbench"].set_index("problem")["seconds"]
+    table.insert(4, "times_ours", (table["seconds"] / table["problem"].map(ours)).round(1))
+    terminalreporter.write_line(table.to_string(index=False))
+    if path := config.getoption("--ratios"):
+        table.to_csv(path, index=False)
