@@ -1,0 +1,163 @@
+"""Regenerate the scores and figures in this folder: `make results`. About ten minutes on two cores.
+
+Set TRAJBENCH_DATA to the folder of public data sets to regenerate real_data.csv too.
+"""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import trajbench as tb
+from trajbench.harness.ranking import leaderboard
+from trajbench.report.figures import comparison
+
+HERE = Path(__file__).parent
+SEEDS = 10
+COLOURS = {"gwot": "#0b6fb8", "wot": "#d9730d", "oracle": "#6b7580"}
+TITLES = {"law_energy": "Laws", "heldout_energy": "Laws at held-out times", "path_energy": "Paths"}
+REAL_DATA = {
+    "emt": ("emt.csv", "samples"),
+    "haematopoiesis-2d": ("mouse_hematopoiesis.csv", "samples"),
+    "reprogramming": ("moscot_temporal_tests.h5ad", "day"),
+}
+
+
+def save(figure, name):
+    figure.savefig(HERE / f"{name}.png", dpi=120)
+
+
+def summary(results):
+    """Means over seeds, with their standard errors."""
+    table = results[["value", "floor", "null", "skill"]].mean("seed")
+    table["standard_error"] = results["value"].std("seed", ddof=1) / np.sqrt(results.sizes["seed"])
+    return table.to_dataframe(["scenario", "estimator", "metric"]).dropna(subset="value")
+
+
+def write(table, name):
+    table.to_csv(HERE / f"{name}.csv", float_format="%.4g")
+
+
+def style(axes, title):
+    axes.set_title(title)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def quick():
+    results = tb.run("quick")
+    write(leaderboard(results), "quick_leaderboard")
+    write(summary(results), "quick_scores")
+    save(comparison(results, "tristable-sparse", ["gwot", "wot", "exact-ot"]), "paths")
+
+
+def sparse_data():
+    """gwot beats wot on sparse data, on laws and on paths."""
+    names = ["bistable-sparse", "tristable-sparse"]
+    results = tb.run(scenarios=names, estimators=["wot", "gwot"], seeds=SEEDS).sel(estimator=list(COLOURS))
+    write(summary(results), "gwot_sparse")
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    for axes, (metric, title) in zip(figure.subplots(1, 3), TITLES.items(), strict=True):
+        for offset, name in ((-0.2, "wot"), (0.2, "gwot")):
+            errors = results["value"].sel(metric=metric, estimator=name).values
+            axes.bar(np.arange(2) + offset, errors.mean(axis=1), 0.38, color=COLOURS[name], label=name)
+            jitter = np.linspace(-0.1, 0.1, SEEDS)
+            axes.scatter(np.arange(2)[:, None] + offset + jitter, errors, s=6, color="black", linewidths=0)
+        axes.set_xticks(range(2), names)
+        style(axes, title)
+    figure.axes[0].set_ylabel("energy distance to the truth")
+    figure.axes[2].legend(frameon=False)
+    figure.suptitle("50 times × 20 cells. Each dot is one seed.")
+    save(figure, "gwot_sparse")
+
+
+def more_times():
+    """gwot's error falls as times are added, with 20 cells at each."""
+    counts, systems = [5, 10, 20, 40, 80], ["bistable", "tristable"]
+    makers = {
+        f"{s}, {n} times": partial(tb.simulate, s, n_times=n, n_cells=20) for s in systems for n in counts
+    }
+    table = summary(
+        tb.run(scenarios=makers, estimators=["wot", "gwot"], seeds=SEEDS).sel(estimator=["wot", "gwot"])
+    )
+    write(table.query("metric in @TITLES"), "gwot_times")
+    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    panels = [(system, metric) for system in systems for metric in ("law_energy", "path_energy")]
+    for axes, (system, metric) in zip(figure.subplots(1, 4, sharey=True), panels, strict=True):
+        for name in ("wot", "gwot"):
+            rows = table.loc[[(f"{system}, {n} times", name, metric) for n in counts]]
+            axes.errorbar(
+                counts, rows["value"], rows["standard_error"], marker="o", color=COLOURS[name], label=name
+            )
+        axes.set(xscale="log", yscale="log", xlabel="times")
+        axes.set_xticks(counts, map(str, counts))
+        axes.set_xticks([], minor=True)
+        style(axes, f"{TITLES[metric]}, {system}")
+    figure.axes[0].set_ylabel("energy distance to the truth")
+    figure.axes[0].legend(frameon=False)
+    figure.suptitle(f"20 cells at each time. Mean and standard error over {SEEDS} seeds.")
+    save(figure, "gwot_times")
+
+
+def growth_prior():
+    """The growth prior removes the false drift towards the growing well."""
+    edges, times = np.linspace(-1.8, 1.8, 13), np.linspace(0, 0.75, 50)
+    drifts, shares, scores = {}, {}, []
+    for seed in range(SEEDS):
+        simulation = tb.simulate("bistable-sparse", rng=seed)
+        data, truth = simulation.data, simulation.truth
+        answers = {
+            "truth": truth,
+            "gwot with the prior": tb.estimator("gwot").fit(data, simulation.priors),
+            "gwot without it": tb.estimator("gwot").fit(data, replace(simulation.priors, growth=None)),
+        }
+        bins, true_paths = pd.cut(data.x[:, :2].sum(axis=1) / np.sqrt(2), edges), truth.paths(times, 1000, 0)
+        for name, answer in answers.items():
+            along, paths = answer.velocity()[:, :2].sum(axis=1) / np.sqrt(2), answer.paths(times, 1000, 1)
+            drifts.setdefault(name, []).append(pd.Series(along).groupby(bins, observed=False).mean())
+            shares.setdefault(name, []).append((paths[..., :2].sum(axis=2) > 0).mean(axis=0))
+            scores.append(
+                {
+                    "answer": name,
+                    "share_ending_in_growing_well": shares[name][-1][-1],
+                    "path_energy": tb.metrics.path_energy(paths, true_paths),
+                    "path_w2": tb.metrics.path_wasserstein(paths[:250], true_paths[:250]),
+                    "drift_error": tb.metrics.relative_error(answer.velocity(), truth.velocity()),
+                }
+            )
+    write(pd.DataFrame(scores).groupby("answer", sort=False).mean(), "gwot_growth")
+
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    for name, colour in zip(drifts, ("#33404d", COLOURS["gwot"], "#c0392b"), strict=True):
+        left.plot(
+            (edges[1:] + edges[:-1]) / 2, np.nanmean(drifts[name], axis=0), "o-", color=colour, label=name
+        )
+        right.plot(times, np.mean(shares[name], axis=0), color=colour, label=name)
+    left.axhline(0, color="#c9ced4", zorder=0)
+    left.set(xlabel="position, from the resting well to the growing well", ylabel="drift along that line")
+    right.set(xlabel="time", ylabel="share on the growing side", ylim=(0, 1))
+    style(left, "Drift")
+    style(right, "Single cells followed, without division")
+    right.legend(frameon=False, loc="center right")
+    figure.suptitle(f"bistable-sparse. Means over {SEEDS} seeds.")
+    save(figure, "gwot_growth")
+
+
+def real_data(folder):
+    tables = {
+        name: summary(tb.compare(tb.read(folder / name / file, time)))
+        for name, (file, time) in REAL_DATA.items()
+    }
+    write(pd.concat(tables, names=["data"]), "real_data")
+
+
+if __name__ == "__main__":
+    for step in (quick, sparse_data, more_times, growth_prior):
+        print(step.__name__, flush=True)
+        step()
+    if "TRAJBENCH_DATA" in os.environ:
+        real_data(Path(os.environ["TRAJBENCH_DATA"]))
