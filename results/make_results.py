@@ -28,7 +28,7 @@ REAL_DATA = {
 
 
 def save(figure, name):
-    figure.savefig(HERE / f"{name}.png", dpi=120)
+    figure.savefig(HERE / f"{name}.png", dpi=120, bbox_inches="tight")
 
 
 def summary(results):
@@ -142,7 +142,7 @@ def growth_prior():
     right.set(xlabel="time", ylabel="share on the growing side", ylim=(0, 1))
     style(left, "Drift")
     style(right, "Single cells followed, without division")
-    right.legend(frameon=False, loc="center right")
+    right.legend(frameon=False, loc="upper left")
     figure.suptitle(f"bistable-sparse. Means over {SEEDS} seeds.")
     save(figure, "gwot_growth")
 
