@@ -23,9 +23,10 @@ verify: .venv-peers/installed
 benchmark: .venv-peers/installed
 	.venv-peers/bin/python -m pytest benchmarks --benchmark-columns=min,median,rounds --ratios results/speed.csv
 
-# The published scores and figures.
+# The published scores, figures and gallery.
 results: .venv/installed
 	.venv/bin/python results/make_results.py
+	.venv/bin/python results/make_gallery.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import trajbench as tb
 from trajbench.harness.ranking import leaderboard
 from trajbench.report.figures import comparison
+from trajbench.testing.calibration import PROBES, SPOILERS, calibrate
 
 HERE = Path(__file__).parent
 SEEDS = 10
@@ -147,6 +148,42 @@ def growth_prior():
     save(figure, "gwot_growth")
 
 
+def calibration():
+    """Each metric as a true answer is spoiled by degrees."""
+    tables = {dim: calibrate(dim) for dim in (2, 50)}
+    write(pd.concat(tables, names=["dim"]), "calibration")
+    figure = Figure(figsize=(13, 15), layout="constrained")
+    grid = figure.subplots(len(PROBES), len(SPOILERS), sharex=True)
+    for row, (metric, probe) in zip(grid, PROBES.items(), strict=True):
+        for axes, spoiler in zip(row, SPOILERS, strict=True):
+            axes.set(xticks=[0, 1], yticks=[])
+            if (spoiler, metric) not in tables[2].index:
+                axes.spines[:].set_visible(False)
+                axes.tick_params(length=0)
+                continue
+            for dim, line in ((2, "o-"), (50, "s--")):
+                losses = tables[dim].loc[spoiler, metric]
+                worst = tables[dim].xs(metric, level="metric").abs().to_numpy().max()
+                change = (losses - losses.iloc[0]).round(9)
+                colour = COLOURS["gwot"] if (np.diff(change) > 0).all() else "#c0392b"
+                scale = change.abs().max() or worst
+                axes.plot(losses.index, change / scale, line, color=colour, markersize=3, linewidth=1.2)
+            axes.axhline(0, color="#c9ced4", zorder=0)
+            axes.set_ylim(
+                -1.15 if min(line.get_ydata().min() for line in axes.lines[:2]) < 0 else -0.15, 1.15
+            )
+            axes.spines[["top", "right"]].set_visible(False)
+        row[0].set_ylabel(metric + "\n(not ranked)" * (not probe.ranked), rotation=0, ha="right", va="center")
+    for axes, spoiler in zip(grid[0], SPOILERS, strict=True):
+        axes.set_title(spoiler, fontsize=10)
+    figure.supxlabel("degree of spoiling")
+    figure.suptitle(
+        "Change in each loss, scaled to its largest. Solid: 2 dimensions. Dashed: 50 (3 for tissues).\n"
+        "Blue: worse at every step. Red: not."
+    )
+    save(figure, "calibration")
+
+
 def real_data(folder):
     tables = {
         name: summary(tb.compare(tb.read(folder / name / file, time)))
@@ -156,7 +193,7 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior):
+    for step in (quick, sparse_data, more_times, growth_prior, calibration):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

@@ -1,5 +1,6 @@
 """Euler-Maruyama for many cells at once, in a threaded numba kernel."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,92 +13,107 @@ from trajbench.numerics.threads import run_pieces
 from .fields import Field
 
 _BLOCK = 256  # cells that take all their steps together, while they are in cache
+_PYTHON_BLOCK = 16_384  # the same for a Python function, whose calls cost more
 
 
-def evaluate(field: Field, x: Array, t: float) -> Array:
-    """(cells, field.width): the field at the rows of `x`."""
-    out = np.empty((field.width, len(x)))
-    _call(field.compiled, x.T.copy(), float(t), field.parameters, out)
-    return out.T.copy()
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """`drift` moves the first axes and `migration` the rest. `floor` is each axis's least value."""
 
+    drift: Field
+    migration: Field | None
+    rates: tuple[Field, Field] | None
+    sigma: Array
+    floor: Array
 
-def integrate(
-    drift: Field,
-    sigma: float,
-    x: Array,
-    span: tuple[float, float],
-    step: float,
-    rng: np.random.Generator,
-    rates: tuple[Field, Field] | None = None,
-) -> tuple[Array, Array]:
-    """Move the rows of `x` over `span` in equal steps of at most `step`.
+    def integrate(
+        self, x: Array, start: float, stop: float, step: float, rng: np.random.Generator, with_rates: bool
+    ) -> tuple[Array, Array]:
+        """The rows of `x` after equal steps of at most `step`, and (cells, 2): the integrated rates."""
+        n_steps = int(np.ceil((stop - start) / step - 1e-9))
+        x, totals = np.array(x, dtype=float, order="C"), np.zeros((len(x), 2))
+        if n_steps <= 0 or len(x) == 0:
+            return x, totals
+        rates = self.rates if with_rates else None
+        fields = (self.drift, self.migration or self.drift, *(rates or [self.drift] * 2))
+        compiles = all(field.compiles for field in fields)
+        # Python functions go through the same loop, uncompiled.
+        advance, block = (_advance, _BLOCK) if compiles else (_advance.py_func, _PYTHON_BLOCK)
+        calls = [field.pointer if compiles else field.fill for field in fields]
+        dt, keys = float(stop - start) / n_steps, stream_keys(rng, -(-len(x) // block))
+        shared = (
+            *calls,
+            tuple(field.parameters for field in fields),
+            (self.drift.width, rates is not None, block),
+            (float(start), dt, n_steps),
+            self.sigma * np.sqrt(dt),
+            self.floor,
+        )
 
-    Returns the new positions, and (cells, 2): the integrals of the two `rates` along each path.
-    """
-    start, stop = map(float, span)
-    n_steps = int(np.ceil((stop - start) / step - 1e-9))
-    x, totals = np.array(x, dtype=float, order="C"), np.zeros((len(x), 2))
-    if n_steps <= 0 or len(x) == 0:
+        def task(_: int, lo: int, hi: int) -> None:
+            advance(*shared, keys[lo:hi], x[lo * block : hi * block], totals[lo * block : hi * block])
+
+        with np.errstate(all="ignore"):  # the caller reports divergence
+            run_pieces(task, len(keys), compiles * 10 * block * n_steps * x.shape[1])
         return x, totals
-    keys = stream_keys(rng, -(-len(x) // _BLOCK))
-    birth, death = rates or (drift, drift)
-    fields = [part for field in (drift, birth, death) for part in (field.compiled, field.parameters)]
-    clock = (start, (stop - start) / n_steps, n_steps)
-
-    def task(_: int, lo: int, hi: int) -> None:
-        cells = slice(lo * _BLOCK, hi * _BLOCK)
-        _advance(*fields, rates is not None, float(sigma), *clock, keys[lo:hi], x[cells], totals[cells])
-
-    run_pieces(task, len(keys), 10 * _BLOCK * n_steps * x.shape[1])
-    return x, totals
-
-
-@kernel
-def _call(field: Any, x: Array, t: float, parameters: Array, out: Array) -> None:
-    field(x, t, parameters, out)
 
 
 @kernel
 def _advance(
     drift: Any,
-    drift_parameters: Array,
+    migration: Any,
     birth: Any,
-    birth_parameters: Array,
     death: Any,
-    death_parameters: Array,
-    has_rates: bool,
-    sigma: float,
-    start: float,
-    dt: float,
-    n_steps: int,
+    parameters: tuple[Array, Array, Array, Array],
+    layout: tuple[int, bool, int],
+    clock: tuple[float, float, int],
+    kick: Array,
+    floor: Array,
     keys: Array,
     x: Array,
     totals: Array,
 ) -> None:
-    dim, kick = x.shape[1], sigma * np.sqrt(dt)
-    for block in range(len(keys)):
-        first = block * _BLOCK
-        n = min(_BLOCK, len(x) - first)
-        state, velocity, noise = np.empty((dim, n)), np.empty((dim, n)), np.empty(dim * n + dim * n % 2)
-        born, died, sums = np.empty((1, n)), np.empty((1, n)), np.zeros((2, n))
-        for i in range(n):
-            for k in range(dim):
-                state[k, i] = x[first + i, k]
+    (dim, has_rates, block), (start, dt, n_steps) = layout, clock
+    for b in range(len(keys)):
+        cells = x[b * block : (b + 1) * block]
+        n, axes = cells.shape
+        state, velocity, noise = np.empty((axes, n)), np.empty((axes, n)), np.empty(axes * n + axes * n % 2)
+        rates, sums = np.empty((2, n)), np.zeros((2, n))
+        _transpose(cells, state)
         for s in range(n_steps):
             t = start + s * dt
             if has_rates:
-                birth(state, t, birth_parameters, born)
-                death(state, t, death_parameters, died)
-                for i in range(n):
-                    sums[0, i] += born[0, i] * dt
-                    sums[1, i] += died[0, i] * dt
-            drift(state, t, drift_parameters, velocity)
-            fill_normal(noise, keys[block], s)
-            for k in range(dim):
-                jolts = noise[k * n :]
-                for i in range(n):
-                    state[k, i] += velocity[k, i] * dt + kick * jolts[i]
+                birth(state, t, parameters[2], rates[:1])
+                death(state, t, parameters[3], rates[1:])
+                _accumulate(rates, dt, sums)
+            drift(state, t, parameters[0], velocity[:dim])
+            if dim < axes:
+                migration(state, t, parameters[1], velocity[dim:])
+            fill_normal(noise, keys[b], s)
+            _step(state, velocity, dt, kick, noise, floor)
+        _transpose(state, cells)
+        _transpose(sums, totals[b * block : (b + 1) * block])
+
+
+@kernel
+def _step(state: Array, velocity: Array, dt: float, kick: Array, noise: Array, floor: Array) -> None:
+    axes, n = state.shape
+    for k in range(axes):
+        jolts, size, least = noise[k * n :], kick[k], floor[k]
         for i in range(n):
-            totals[first + i, 0], totals[first + i, 1] = sums[0, i], sums[1, i]
-            for k in range(dim):
-                x[first + i, k] = state[k, i]
+            moved = state[k, i] + velocity[k, i] * dt + size * jolts[i]
+            state[k, i] = least if moved < least else moved
+
+
+@kernel
+def _accumulate(rates: Array, dt: float, sums: Array) -> None:
+    for k in range(len(rates)):
+        for i in range(rates.shape[1]):
+            sums[k, i] += rates[k, i] * dt
+
+
+@kernel
+def _transpose(source: Array, out: Array) -> None:
+    for i in range(source.shape[0]):
+        for k in range(source.shape[1]):
+            out[k, i] = source[i, k]

@@ -1,102 +1,140 @@
-"""A process and the design of an experiment on it."""
+"""A process, an observation and a design, and the experiment that they make."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from trajbench.core import checks
-from trajbench.core.errors import InputError
-from trajbench.core.priors import Priors
+from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.truth import Simulation
 from trajbench.core.types import Array, Seed
 
-from .fields import Field
+from . import populations
+from .design import Design
+from .observation import Coordinates, Observation
+from .populations import Population
+from .priors import priors_for
 from .process import Process
-from .truth import SimulatedTruth, nearest_centre
+from .sample import Sample
+from .slices import Slices
+from .truth import SimulatedTruth
 
-MAX_CELLS = 10_000_000
-_MAX_HELD_OUT = 5
+_PILOT_PATHS, _CALIBRATION_TIMES = 256, 20
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Scenario:
-    """Every field is a keyword of `trajbench.simulate`.
+    """All that defines a simulated experiment but its seed.
 
     Parameters
     ----------
+    process
+        A process, or a function that draws a new one from a random generator for each simulation.
     summary, identifies
         What the system is, and what its snapshots can and cannot reveal.
-    drift, sigma, birth, death
-        The process. A rate of None is switched off.
-    start, spread
-        The mean and standard deviation of the cells at time 0.
-    step
-        The longest step of the integrator.
-    fates
-        The centre of each fate's region. A cell's fate is the nearest centre at time `duration`.
-    duration, n_times, n_cells
-        `n_cells` are observed at each of `n_times` evenly spaced times from 0 to `duration`.
     """
 
-    summary: str
-    identifies: str
-    drift: Field
-    sigma: float
-    birth: Field | None = None
-    death: Field | None = None
-    start: Any
-    spread: float
-    step: float = 1e-3
-    fates: Mapping[str, Any] = field(default_factory=dict)
-    duration: float
-    n_times: int = 11
-    n_cells: int = 100
+    process: Process | Callable[[np.random.Generator], Process]
+    observation: Observation = field(default_factory=Coordinates)
+    design: Design = field(default_factory=Design)
+    slices: Slices = field(default_factory=Slices)
+    _: KW_ONLY
+    summary: str = ""
+    identifies: str = ""
 
     def __post_init__(self) -> None:
-        for name in ("sigma", "spread", "step", "duration"):
-            checks.positive(name, getattr(self, name))
-        total = checks.count("n_times", self.n_times, least=2) * checks.count("n_cells", self.n_cells)
-        if total > MAX_CELLS:
-            raise InputError(f"n_times × n_cells is {total:,}, and the limit is {MAX_CELLS:,}.")
-        for name in ("drift", "birth", "death"):
-            value = getattr(self, name)
-            if not isinstance(value, Field) and (value is not None or name == "drift"):
-                raise InputError(f"{name} must be a Field from trajbench.simulators.fields, not {value!r}.")
-        checks.points("start", [self.start], self.drift.width)
+        kinds = {"process": Process, "observation": Observation, "design": Design, "slices": Slices}
+        for name, kind in kinds.items():
+            part = getattr(self, name)
+            if not isinstance(part, kind) and not (name == "process" and callable(part)):
+                raise InputError(f"{name} must be a trajbench.simulators {kind.__name__}, not {part!r}.")
 
-    @property
-    def process(self) -> Process:
-        start = np.asarray(self.start, dtype=float)
-        return Process(self.drift, self.sigma, start, self.spread, self.step, self.birth, self.death)
+    def changed(self, **changes: Any) -> "Scenario":
+        """A copy in which each keyword replaces a whole part, or the setting of that name in one."""
+        whole = replace(self, **{f.name: changes.pop(f.name) for f in fields(self) if f.name in changes})
+        parts = {"observation": whole.observation, "design": whole.design, "slices": whole.slices}
+        owners = {f.name: name for name, part in {"process": Process, **parts}.items() for f in fields(part)}  # type: ignore[arg-type]
+        settings: dict[str, dict[str, Any]] = {name: {} for name in ("process", *parts)}
+        for key, value in changes.items():
+            if key not in owners:
+                raise unknown_name("setting of the scenario", key, [*owners, "observation"])
+            settings[owners[key]][key] = value
+        if "n_times" in changes:
+            settings["design"].setdefault("times", None)
+        made = {name: replace(part, **settings[name]) for name, part in parts.items()}  # type: ignore[type-var]
+        return replace(whole, process=_changed(whole.process, settings["process"]), **made)  # type: ignore[arg-type]
 
     def simulate(self, rng: Seed = None) -> Simulation:
-        """Run the experiment. Rows are shuffled, and the priors are exact."""
-        rng, process = checks.generator(rng), self.process
-        times = np.linspace(0, self.duration, self.n_times)
-        x = np.vstack([process.snapshot(t, self.n_cells, rng) for t in times])
-        order = rng.permutation(len(x))
-        data = Snapshots(x[order], np.repeat(times, self.n_cells)[order])
-        truth = SimulatedTruth(process, data, self.fates)
-        return Simulation(data, self._priors(data, truth), truth, _midpoints(times), self.identifies)
+        """Run the experiment. Rows are shuffled, and carry no names or labels."""
+        rng = checks.generator(rng)
+        process = self.process if isinstance(self.process, Process) else self.process(rng)
+        times, sizes = self.design.schedule(process.duration)
+        held_out, spatial = self.design.held_out_times(times), process.equation.migration is not None
+        if spatial and self.design.pooled:
+            raise InputError("Slices cannot be pooled, because each has a frame of its own.")
+        self._pilot(process, times, sizes)
 
-    def _priors(self, data: Snapshots, truth: SimulatedTruth) -> Priors:
-        first, last = data.rows_by_time[0], data.rows_by_time[-1]
-        root = first[np.argmin(((data.x[first] - self.start) ** 2).sum(axis=1))]
-        priors = Priors(sigma=self.sigma, root=int(root))
-        if self.fates:
-            fate = nearest_centre(self.fates, data.x[last])
-            reached = {name: last[fate == k] for k, name in enumerate(self.fates) if k in fate}
-            priors = priors.replace(terminal=reached)
-        if truth.process.rates:
-            priors = priors.replace(growth=truth.growth(), population={t: truth.mass(t) for t in data.times})
-        return priors
+        taken = [self._take(process, t, n, rng) for t, n in zip(times, sizes, strict=True)]
+        space = slice(process.dim, process.n_axes)
+        spots = [
+            self.slices.spots(p.cells[:, space], rng) if spatial else np.arange(len(p.cells)) for p in taken
+        ]
+        offsets = np.cumsum([0, *(numbers.max() + 1 for numbers in spots)])
+        rows = rng.permutation(offsets[-1])[
+            np.concatenate([s + k for s, k in zip(spots, offsets, strict=False)])
+        ]
+        sample = Sample.of(np.vstack([p.cells for p in taken]), np.repeat(times, sizes), rows)
+
+        def draw(n: int) -> Array:
+            each = n // _CALIBRATION_TIMES
+            spread = np.linspace(times[0], times[-1], _CALIBRATION_TIMES)
+            return np.vstack([populations.law(process, t, each, rng) for t in spread])
+
+        instrument = self.observation.instrument(process, draw, rng)
+        measured = sample.measure(instrument, rng, batch_effects=self.observation.batch_effect > 0)
+        frames = self.slices.motions(sample.cells[:, space], len(times), rng) if spatial else None
+        truth = SimulatedTruth(process, instrument, self.slices, sample, _joined_trees(taken, rows), frames)
+        if frames is not None:
+            turns, shifts = (part[np.searchsorted(times, sample.row_time)] for part in frames)
+            measured["spatial"] = np.einsum("nij,nj->ni", turns, truth.aligned()) + shifts
+        data = Snapshots(**measured, time=None if self.design.pooled else sample.row_time, copy=False)
+        priors = priors_for(truth, self.design.priors, self.design.pooled, rng)
+        return Simulation(data, priors, truth, held_out, self.identifies)
+
+    def _founders(self, process: Process, n: int) -> int:
+        return n if process.equation.rates is None else self.design.founders or max(200, 4 * n)
+
+    def _pilot(self, process: Process, times: Array, sizes: Array) -> None:
+        """Run a few paths first, so that a scenario that would explode stops at once."""
+        masses = np.interp(times, *populations.log_masses(process, _PILOT_PATHS))
+        for t, n, log_mass in zip(times, sizes, masses, strict=True):
+            if np.log(self._founders(process, n)) + log_mass > np.log(populations.MAX_POPULATION):
+                raise populations.too_many(t)
+            if np.log(n) - log_mass > np.log(populations.MAX_POPULATION):
+                raise InputError(f"The population dies out before time {t:g}. Lower the death rate.")
+
+    def _take(self, process: Process, t: float, n: int, rng: np.random.Generator) -> Population:
+        if process.equation.migration is None or self.slices.overlap == 1:
+            return populations.snapshot(process, t, n, self._founders(process, n), rng)
+        whole = round(n / self.slices.overlap)
+        tissue = populations.snapshot(process, t, whole, self._founders(process, whole), rng)
+        return tissue.take(self.slices.crop(tissue.cells[:, process.dim : process.n_axes], n, rng))
 
 
-def _midpoints(times: Array) -> Array:
-    """The middles of a few intervals, spread evenly over the course."""
-    n = min(_MAX_HELD_OUT, len(times) - 1)
-    intervals = ((np.arange(n) + 0.5) * (len(times) - 1) / n).astype(int)
-    return (times[intervals] + times[intervals + 1]) / 2
+def _changed(process: Any, changes: dict[str, Any]) -> Any:
+    if isinstance(process, Process):
+        return replace(process, **changes) if changes else process
+    return lambda rng: replace(process(rng), **changes)
+
+
+def _joined_trees(taken: list[Population], rows: Array) -> dict[str, Array]:
+    """The trees of all the snapshots as columns of one table. `rows` has the row of each cell taken."""
+    offsets = np.cumsum([0, *(len(p.parents) for p in taken)])
+    numbered = list(zip(taken, offsets, strict=False))
+    row = np.full(offsets[-1], -1)
+    row[np.concatenate([p.nodes + k for p, k in numbered])] = rows
+    parent = np.concatenate([np.where(p.parents < 0, -1, p.parents + k) for p, k in numbered])
+    return {"parent": parent, "born": np.concatenate([p.born for p in taken]), "row": row}

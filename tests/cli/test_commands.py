@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import anndata
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -94,3 +96,44 @@ def test_list_from_a_new_process(tmp_path):
     assert all(
         name in words for name in [*tb.estimator_names(), *tb.scenario_names(), "quick", "path_energy"]
     )
+
+
+@pytest.mark.parametrize(
+    "name", ["birth-death", "bifurcation-lifted", "bifurcation-counts", "splicing", "spots-3d"]
+)
+def test_simulate_writes_the_data_and_its_truth(command, name):
+    assert command(f"simulate {name} --out new/cells.h5ad --seed 3 --set n_times=3 n_cells=40")[0] == 0
+    simulation, adata = tb.simulate(name, rng=3, n_times=3, n_cells=40), anndata.read_h5ad("new/cells.h5ad")
+    data, truth = tb.read("new/cells.h5ad", time="time" if "time" in adata.obs else None), simulation.truth
+    for part in ("x", "time", "spatial"):
+        np.testing.assert_equal(getattr(data, part), getattr(simulation.data, part))
+    assert (data.genes is None) == (simulation.data.genes is None)
+    np.testing.assert_equal(adata.obsm["true_velocity"], truth.velocity())
+    np.testing.assert_equal(adata.obs["true_time"].to_numpy(), truth.pseudotime())
+    assert adata.uns["priors"]["root"] == simulation.priors.root
+    stored = {key.removeprefix("true_") for key in [*adata.obsm, *adata.layers, *adata.uns]}
+    assert truth.offers - stored <= {"marginal", "paths", "drift", "pseudotime", "growth", "motions"}
+    if "fates" in truth.offers:
+        np.testing.assert_equal(adata.obsm["true_fates"].to_numpy(), truth.fates().to_numpy())
+        assert np.array_equal(
+            np.flatnonzero(adata.obs["prior_terminal"] == "up"), simulation.priors.terminal["up"]
+        )
+
+
+def test_simulate_keeps_an_existing_file(command, tmp_path):
+    (tmp_path / "mine.h5ad").write_text("precious")
+    assert command("simulate ou --out mine.h5ad")[0] == 2
+    assert command("simulate ou --out mine.h5ad --overwrite --set n_cells=none")[0] == 2
+    assert (tmp_path / "mine.h5ad").read_text() == "precious"
+    assert command("simulate ou --out mine.h5ad --overwrite --set pooled=true priors=absent")[0] == 0
+    assert "time" not in anndata.read_h5ad("mine.h5ad").obs
+
+
+def test_a_scenario_without_times_is_reported(command):
+    status, out, _ = command("run quick --scenarios bifurcation-pooled splicing-steady --seeds 2 --out here")
+    assert status == 0
+    assert "gwot: not applicable" in out
+    order = xr.load_dataset("here/results.nc")["value"].sel(
+        metric="order_spearman", scenario="bifurcation-pooled"
+    )
+    assert order.sel(estimator=["random", "oracle"]).mean("seed").values == pytest.approx([0, 1], abs=0.07)

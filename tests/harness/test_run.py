@@ -132,3 +132,9 @@ def test_null_floor_and_skill_by_hand():
 def test_mistakes_are_reported_before_anything_runs(options):
     with pytest.raises(tb.InputError):
         tb.run(progress=lambda *_: pytest.fail("a task started"), **options)
+
+
+def test_without_terminal_priors_found_states_are_matched():
+    scenarios = {"bare": partial(tb.simulate, "bifurcation", n_times=6, n_cells=60, priors="absent")}
+    fates = tb.run(scenarios=scenarios, estimators=["entropic-ot"], seeds=2)["value"].sel(metric="fate_tv")
+    assert fates.sel(estimator="entropic-ot").mean() < 0.5 * fates.sel(estimator="random").mean()

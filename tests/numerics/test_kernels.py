@@ -42,11 +42,12 @@ def test_normals_are_normal_and_independent():
         assert np.abs(np.corrcoef(np.power(series, power)) - np.eye(7)).max() < 0.006
 
 
-@pytest.mark.parametrize("dim", [2, 15])
+@pytest.mark.parametrize("dim", [2, 15, 100])
 def test_distances(dim):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(900, dim)), rng.normal(size=(700, dim))
-    assert total_distance(x, y) == pytest.approx(cdist(x, y).sum())
+    a, b = rng.random(900), rng.random(700)
+    assert total_distance(x, y, a, b) == pytest.approx(a @ cdist(x, y) @ b)
     assert np.array_equal(nearest(x, y), cdist(x, y).argmin(axis=1))
 
 

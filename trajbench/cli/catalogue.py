@@ -23,10 +23,7 @@ def _estimators() -> dict[str, str]:
 
 
 def _scenarios() -> dict[str, str]:
-    return {
-        name: f"{s.summary}; {s.n_times} times × {s.n_cells} cells"
-        for name, s in registry.scenarios().items()
-    }
+    return {name: s.summary for name, s in registry.scenarios().items()}
 
 
 def _metrics() -> dict[str, str]:

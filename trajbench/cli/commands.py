@@ -1,11 +1,12 @@
 """The commands. Each imports what it needs when it runs, so that help is instant."""
 
+import ast
 import hashlib
 import sys
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,7 +26,7 @@ Out = Annotated[
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results of another run in --out.")]
 Estimators = Annotated[list[str] | None, typer.Option(help="Estimators to run. The controls always run.")]
-_LISTS = ("--estimators", "--scenarios", "--features", "--time-map")
+_LISTS = ("--estimators", "--scenarios", "--features", "--time-map", "--set")
 
 
 class Topic(StrEnum):
@@ -91,6 +92,33 @@ def compare(
 
 
 @app.command()
+def simulate(
+    scenario: Annotated[str, typer.Argument(help="A scenario's name, such as bifurcation.")],
+    out: Annotated[Path, typer.Option(help="The .h5ad file to write.")],
+    seed: Annotated[int, typer.Option(help="The seed of the simulation.")] = 0,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Changes: n_cells=500 priors=noisy.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
+) -> None:
+    """Write one simulation, with its priors and the truth of each cell, as an .h5ad file."""
+    if out.suffix.lower() != ".h5ad":
+        raise InputError(f"--out must end in .h5ad, but it is {out}.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} already exists. Choose another --out, or pass --overwrite.")
+    from trajbench.io.files import atomically
+    from trajbench.io.simulated import to_anndata
+
+    simulation = tb.simulate(scenario, rng=seed, **dict(map(_setting, settings or [])))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(out) as draft:
+        to_anndata(simulation, scenario=scenario, seed=seed, changes=" ".join(settings or [])).write_h5ad(
+            draft
+        )
+    typer.echo(f"Wrote {len(simulation.data):,} rows to {out}. {simulation.identifies}")
+
+
+@app.command()
 def report(folder: Annotated[Path, typer.Argument(help="A folder that holds results.nc.")]) -> None:
     """Print a finished run's leaderboard, and write its page again."""
     from trajbench.cli.output import present
@@ -121,6 +149,19 @@ def _mapping(pairs: list[str] | None) -> dict[str, float]:
         except ValueError:
             raise InputError(f"--time-map takes LABEL=NUMBER, such as early=0, not {pair!r}.") from None
     return mapping
+
+
+def _setting(pair: str) -> tuple[str, Any]:
+    """NAME=VALUE, where the value is a Python literal or else a word."""
+    name, equals, value = pair.partition("=")
+    if not equals or name == "rng":
+        raise InputError(
+            f"--set takes NAME=VALUE for a scenario's setting, such as n_cells=500, not {pair!r}."
+        )
+    try:
+        return name, ast.literal_eval(value.capitalize() if value in ("true", "false") else value)
+    except (ValueError, SyntaxError):
+        return name, value
 
 
 def _spread_lists(words: list[str]) -> list[str]:

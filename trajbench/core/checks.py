@@ -1,6 +1,8 @@
 """Checks of users' numbers, arrays and sizes. Each returns the value in its standard form."""
 
+import inspect
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,6 +24,21 @@ def positive(name: str, value: Any) -> float:
     if number(name, value) <= 0:
         raise InputError(f"{name} must be above 0, but it is {value!r}.")
     return float(value)
+
+
+def within(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """A finite number from `low` to `high`."""
+    if not low <= number(name, value) <= high:
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be {bounds}, but it is {value!r}.")
+    return float(value)
+
+
+def with_time(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
+    """A user's ``f(x)`` or ``f(x, t)``, as a function of both."""
+    parameters = inspect.signature(function).parameters.values()
+    required = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+    return function if required >= 2 else lambda x, t: function(x)
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -94,17 +111,17 @@ def paired(estimate: Any, truth: Any) -> tuple[Array, Array]:
     return estimate, truth
 
 
-def layer(name: str, values: Any) -> Matrix:
-    """A private copy of a cells by genes matrix. Sparse stays sparse, as CSR, and float32 stays float32."""
+def layer(name: str, values: Any, copy: bool = True) -> Matrix:
+    """A cells by genes matrix. Sparse stays sparse, as CSR, and float32 stays float32."""
     dtype = np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64
     if not _is_sparse(values):
-        return points(name, values, dtype=dtype).copy()
+        return np.array(points(name, values, dtype=dtype), copy=copy or None)
     from scipy import sparse
 
-    matrix = sparse.csr_array(values, dtype=dtype, copy=True)
+    matrix = sparse.csr_array(values, dtype=dtype, copy=copy)
     matrix.sum_duplicates()
-    bad = np.flatnonzero(~np.isfinite(matrix.data))
-    if len(bad):
+    if not np.isfinite([matrix.data.min(initial=0), matrix.data.max(initial=0)]).all():
+        bad = np.flatnonzero(~np.isfinite(matrix.data))
         row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
         raise _not_finite(name, matrix.data[bad[0]], (row, matrix.indices[bad[0]]), len(bad))
     return matrix

@@ -1,6 +1,5 @@
 """What a user knows beyond the measurements."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -32,6 +31,8 @@ class Priors:
         The relative size of the whole population at each observed time. Sample sizes never stand in for it.
     n_states
         How many terminal states to look for when `terminal` is not given.
+    network
+        (genes, genes) regulation: entry (i, j) is positive if j activates i, and negative if it represses i.
     """
 
     sigma: float | None = None
@@ -40,15 +41,17 @@ class Priors:
     growth: Any = None
     population: Mapping[float, float] | None = None
     n_states: int | None = None
+    network: Any = None
 
     def __post_init__(self) -> None:
         standard: dict[str, Callable[[Any], Any]] = {
             "sigma": lambda value: checks.positive("sigma", value),
             "root": lambda value: checks.count("root", value, least=0),
-            "terminal": _terminal_rows,
+            "terminal": _terminal_states,
             "growth": lambda value: value if callable(value) else checks.finite("growth", value).copy(),
             "population": _population_sizes,
             "n_states": lambda value: checks.count("n_states", value),
+            "network": _network,
         }
         for name in self.given:
             object.__setattr__(self, name, standard[name](getattr(self, name)))
@@ -64,31 +67,43 @@ class Priors:
 
     def matched_to(self, data: Snapshots) -> "Priors":
         """Check against `data`. The result has a growth rate for each cell, and a size for each time."""
-        rows = {f"terminal[{name!r}]": int(r.max()) for name, r in (self.terminal or {}).items()}
+        terminal = self._terminal_rows(data.n_cells)
+        rows = {f"terminal[{name!r}]": int(r.max()) for name, r in terminal.items()}
         for name, row in {"root": self.root or 0, **rows}.items():
             if row >= data.n_cells:
                 raise InputError(f"{name} names row {row}, but the rows run from 0 to {data.n_cells - 1}.")
-        return self.replace(growth=self._rates(data), population=self._sizes(data))
+        return self.replace(terminal=terminal or None, growth=self._rates(data), population=self._sizes(data))
 
     def subset(self, rows: Any, n_cells: int) -> "Priors":
         """The priors for ``data.subset(rows)``, where `data` has `n_cells`. Absent cells drop out."""
         rows = np.arange(n_cells)[rows]
         root = np.flatnonzero(rows == self.root)
-        terminal = {name: np.flatnonzero(np.isin(rows, r)) for name, r in (self.terminal or {}).items()}
+        terminal = {
+            name: np.flatnonzero(np.isin(rows, r)) for name, r in self._terminal_rows(n_cells).items()
+        }
         return self.replace(
             root=int(root[0]) if len(root) else None,
             terminal={name: r for name, r in terminal.items() if len(r)} or None,
             growth=self.growth[rows] if np.ndim(self.growth) else self.growth,
         )
 
+    def _terminal_rows(self, n_cells: int) -> dict[str, Array]:
+        for name, cells in (self.terminal or {}).items():
+            if cells.dtype == bool and len(cells) != n_cells:
+                raise InputError(
+                    f"terminal[{name!r}] is a mask of {len(cells)} cells, but there are {n_cells}."
+                )
+        return {name: _rows(cells) for name, cells in (self.terminal or {}).items()}
+
     def _rates(self, data: Snapshots) -> Array | None:
         if self.growth is None:
             return None
         if not callable(self.growth):
             return _rate_for_each(self.growth, data.n_cells)
-        if data.time is None or not _takes_time(self.growth):
-            return _rate_for_each(self.growth(data.x), data.n_cells)
-        return data.at_cells(lambda x, t: _rate_for_each(self.growth(x, t), len(x)))
+        growth = checks.with_time(self.growth)
+        if data.time is None:
+            return _rate_for_each(growth(data.x, None), data.n_cells)
+        return data.at_cells(lambda x, t: _rate_for_each(growth(x, t), len(x)))
 
     def _sizes(self, data: Snapshots) -> dict[float, float] | None:
         if self.population is None or data.time is None:
@@ -102,11 +117,6 @@ class Priors:
         return dict(zip(data.times, sizes[distance.argmin(axis=1)], strict=True))
 
 
-def _takes_time(function: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(function).parameters.values()
-    return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters) >= 2
-
-
 def _rate_for_each(values: Any, n_cells: int) -> Array:
     rates = checks.finite("growth", values)
     if rates.shape not in ((), (n_cells,)):
@@ -114,20 +124,31 @@ def _rate_for_each(values: Any, n_cells: int) -> Array:
     return np.broadcast_to(rates, n_cells)
 
 
-def _terminal_rows(terminal: Any) -> dict[str, Array]:
+def _rows(cells: Array) -> Array:
+    return np.flatnonzero(cells) if cells.dtype == bool else cells
+
+
+def _terminal_states(terminal: Any) -> dict[str, Array]:
     if not isinstance(terminal, Mapping) or not terminal:
         raise InputError(f"terminal must map each fate's name to rows, but it is {terminal!r}.")
     states: dict[str, Array] = {}
     for name, given in terminal.items():
-        rows = np.atleast_1d(np.asarray(list(given) if isinstance(given, set) else given))
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        if rows.ndim != 1 or rows.size == 0 or rows.dtype.kind not in "iu" or rows.min() < 0:
+        cells = np.array(list(given) if isinstance(given, set) else given, ndmin=1)
+        rows = _rows(cells)
+        if cells.ndim != 1 or rows.size == 0 or rows.dtype.kind not in "iu" or rows.min() < 0:
             raise InputError(f"terminal[{name!r}] must be one or more row numbers from 0, not {rows}.")
         for other, taken in states.items():
-            if len(both := np.intersect1d(rows, taken)):
+            if len(both := np.intersect1d(rows, _rows(taken))):
                 raise InputError(f"Row {both[0]} is in two terminal states, {other!r} and {name!r}.")
-        states[name] = np.unique(rows)
+        states[name] = cells if cells.dtype == bool else np.unique(rows)
     return states
+
+
+def _network(values: Any) -> Array:
+    network = checks.points("network", values).copy()
+    if network.shape[0] != network.shape[1]:
+        raise InputError(f"network must be square, genes by genes, but its shape is {network.shape}.")
+    return network
 
 
 def _population_sizes(population: Any) -> dict[float, float]:

@@ -1,7 +1,7 @@
 """Estimators and scenarios by name. Each is imported only when it is asked for."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -45,13 +45,16 @@ def estimator(name: str, /, **settings: Any) -> "Estimator":
     if name not in estimator_names():
         raise unknown_name("estimator", name, estimator_names())
     cls = _registered.get(name) or resolve_name(f"trajbench.estimators.{_BUILT_IN[name]}")
-    _check_settings(cls, name, settings)
+    valid = [field.name for field in fields(cls)]
+    for key in settings:
+        if key not in valid:
+            raise unknown_name(f"{name} setting", key, valid)
     return cls(**settings)
 
 
 def scenarios() -> Mapping[str, Any]:
     """Every scenario, by name."""
-    return resolve_name("trajbench.simulators.scenarios:SCENARIOS")
+    return resolve_name("trajbench.simulators.catalogue:SCENARIOS")
 
 
 def scenario_names() -> list[str]:
@@ -63,12 +66,4 @@ def simulate(name: str, /, rng: "Seed" = None, **changes: Any) -> "Simulation":
     """Simulate the scenario called `name`. Keywords such as `n_times`, `n_cells` or `sigma` change it."""
     if name not in scenarios():
         raise unknown_name("scenario", name, scenarios())
-    _check_settings(scenarios()[name], name, changes)
-    return replace(scenarios()[name], **changes).simulate(rng)
-
-
-def _check_settings(owner: Any, name: str, settings: Mapping[str, Any]) -> None:
-    valid = [field.name for field in fields(owner)]
-    for key in settings:
-        if key not in valid:
-            raise unknown_name(f"{name} setting", key, valid)
+    return scenarios()[name].changed(**changes).simulate(rng)

@@ -14,8 +14,8 @@ from trajbench.core.types import Array, Matrix
 
 # Found by name when x is first needed, because core imports no algorithms.
 _PREPROCESS = "trajbench.numerics.preprocessing:embed"
-_LAYERS = ("counts", "expression", "spliced", "unspliced")
-_PER_CELL = ("time", "spatial", "labels", "cell_names", *_LAYERS)
+LAYERS = ("counts", "expression", "spliced", "unspliced")
+_PER_CELL = ("time", "spatial", "labels", "cell_names", *LAYERS)
 
 
 class Snapshots:
@@ -42,6 +42,8 @@ class Snapshots:
         Numbers for time labels that are not numbers, such as ``{"early": 0, "late": 2}``.
     source
         Where the data came from, in words, for reports.
+    copy
+        False takes over `x` and the gene matrices without copying them, to save memory.
     """
 
     def __init__(
@@ -59,13 +61,14 @@ class Snapshots:
         gene_names: Any = None,
         time_map: Mapping[Any, float] | None = None,
         source: str = "",
+        copy: bool = True,
     ) -> None:
-        self._x = None if x is None else checks.points("x", x).copy()
+        self._x = None if x is None else np.array(checks.points("x", x), copy=copy or None)
         self.time = None if time is None else parse_times(time, time_map).copy()
-        self.spliced = None if spliced is None else checks.layer("spliced", spliced)
-        self.unspliced = None if unspliced is None else checks.layer("unspliced", unspliced)
-        self.counts = None if counts is None else checks.layer("counts", counts)
-        self.expression = None if expression is None else checks.layer("expression", expression)
+        self.spliced = None if spliced is None else checks.layer("spliced", spliced, copy)
+        self.unspliced = None if unspliced is None else checks.layer("unspliced", unspliced, copy)
+        self.counts = None if counts is None else checks.layer("counts", counts, copy)
+        self.expression = None if expression is None else checks.layer("expression", expression, copy)
         self.spatial = None if spatial is None else checks.points("spatial", spatial).copy()
         self.labels = _names("labels", labels)
         self.cell_names = _names("cell_names", cell_names)
@@ -85,7 +88,7 @@ class Snapshots:
                 raise InputError(f"{name} has {array.shape[0]} rows, but there are {self.n_cells} cells.")
         widths = {
             name: array.shape[-1]
-            for name in (*_LAYERS, "gene_names")
+            for name in (*LAYERS, "gene_names")
             if (array := getattr(self, name)) is not None
         }
         if len(set(widths.values())) > 1:

@@ -10,7 +10,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.priors import Priors
-from trajbench.core.snapshots import Snapshots
+from trajbench.core.snapshots import LAYERS, Snapshots
 from trajbench.core.types import Seed
 from trajbench.fits.fit import Fit, Solution
 from trajbench.fits.frame import Frame
@@ -44,7 +44,7 @@ class Estimator(ABC):
         Attributes of `Snapshots` or `Priors` that must be present. A needed "sigma" that is not given is
         replaced by the shared estimate.
     uses
-        Priors that it reads when they are given. It is shown no others.
+        Priors and gene matrices that it reads when they are given. It is shown no others.
     rescale
         False keeps the user's units, for comparisons with closed forms and other packages.
     """
@@ -86,7 +86,8 @@ class Estimator(ABC):
         """Check the input, run the method, and return its answer in the user's units and row order."""
         priors, rng = self._shown(data, Priors() if priors is None else priors), checks.generator(rng)
         frame = Frame.of(data, priors, self.rescale)
-        cells, known = frame.standard_data(data), frame.standard_priors(priors)
+        cells = frame.standard_data(data, without=set(LAYERS) - self.needs - self.uses)
+        known = frame.standard_priors(priors)
         chosen: dict[str, float] = {}
         if "sigma" in self.needs and known.sigma is None:
             chosen["sigma"] = estimate_sigma(cells.clouds, cells.times)

@@ -1,5 +1,6 @@
 """The standard row order and units in which every method works."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,12 +39,13 @@ class Frame:
         """The standard unit, in the user's, of a quantity with these powers of length and time."""
         return self.length**length * self.duration**time
 
-    def standard_data(self, data: Snapshots) -> Snapshots:
+    def standard_data(self, data: Snapshots, without: Iterable[str] = ()) -> Snapshots:
         return data.subset(
             self.order,
             x=data.x[self.order] / self.length,
             time=None if data.time is None else data.time[self.order] / self.duration,
             spatial=None if data.spatial is None else data.spatial[self.order] / self.position,
+            **dict.fromkeys(without),
         )
 
     def standard_priors(self, priors: Priors) -> Priors:

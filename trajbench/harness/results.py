@@ -66,7 +66,7 @@ def collect(
 
 def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> np.ndarray:
     """The records' pictures in one array, padded with NaN."""
-    size = np.max([record.picture.shape for record in records if record.picture is not None], axis=0)
+    size = np.max([(1, 1, 2), *(r.picture.shape for r in records if r.picture is not None)], axis=0)
     pictures = np.full((len(records), *size), np.nan, dtype=np.float32)
     for slot, record in zip(pictures, records, strict=True):
         if record.picture is not None:

@@ -75,28 +75,32 @@ def _case(label: str, simulation: Simulation, seed: int) -> Case:
 def _reference(simulation: Simulation, seed: int) -> Reference:
     truth, times = simulation.truth, simulation.data.times
     rng = np.random.default_rng(stream(seed, "reference"))
-    observed = times[np.unique(np.linspace(0, len(times) - 1, _SCORED_TIMES).round().astype(int))]
-    terminal = list((simulation.priors.terminal or {}).values())
+    terminal, drift = list((simulation.priors.terminal or {}).values()), truth.velocity()
+    laws, paths = {}, None
+    if len(times):
+        observed = times[np.unique(np.linspace(0, len(times) - 1, _SCORED_TIMES).round().astype(int))]
+        for kind, scored in {"law": observed, "heldout": simulation.held_out}.items():
+            laws[kind] = {t: truth.marginal(t, _N_DRAWS, rng) for t in scored}
+        paths = truth.paths(times, _N_PATHS, rng)
     return Reference(
-        laws={
-            kind: {t: truth.marginal(t, _N_DRAWS, rng) for t in scored}
-            for kind, scored in {"law": observed, "heldout": simulation.held_out}.items()
-        },
+        laws=laws,
         n_draws=_N_DRAWS,
         n_transport=_N_TRANSPORT,
         path_times=times,
-        paths=truth.paths(times, _N_PATHS, rng),
-        # Without terminal cells a fit names its own states, which cannot be matched by name.
-        fates=truth.fates(rng) if truth.fate_names and terminal else None,
+        paths=paths,
+        fates=truth.fates(rng) if "fates" in truth.offers else None,
         scored_cells=~np.isin(np.arange(len(simulation.data)), np.concatenate(terminal or [[]])),
-        drift=truth.velocity(),
+        fates_are_named=bool(terminal),
+        # Where nothing moves, there is neither a direction nor an order to find.
+        drift=drift if drift.any() else None,
+        hidden_time=truth.pseudotime() if drift.any() and not len(times) else None,
     )
 
 
 class _Oracle:
     """A second, independent run of the true process, answering as a fit would."""
 
-    offers = frozenset({"marginal", "paths", "fates", "velocity"})
+    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime"})
     velocity_kind = "drift"
 
     def __init__(self, truth: Truth, seed: int) -> None:
@@ -110,6 +114,9 @@ class _Oracle:
 
     def fates(self) -> Any:
         return self.truth.fates(self.rng)
+
+    def pseudotime(self) -> Array:
+        return self.truth.pseudotime()
 
     def velocity(self) -> Array:
         return self.truth.velocity()

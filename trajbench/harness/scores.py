@@ -33,6 +33,7 @@ METRICS = {
     "fate_tv": Metric("Fates: total variation", ranked=True),
     "drift_error": Metric("Drift: relative L2 error", ranked=True),
     "drift_cosine": Metric("Drift: cosine", higher_is_better=True),
+    "order_spearman": Metric("Order, where times are hidden: Spearman", ranked=True, higher_is_better=True),
 }
 
 
@@ -48,6 +49,8 @@ class Reference:
         Points drawn from a fit's law, and how many of them enter the Wasserstein distances.
     scored_cells
         A mask of the cells whose fates count: those not named in ``priors.terminal``.
+    fates_are_named
+        False if methods find their own states, which are then matched to the true ones.
     """
 
     laws: Mapping[str, Mapping[float, Array]] = field(default_factory=dict)
@@ -57,7 +60,9 @@ class Reference:
     paths: Array | None = None
     fates: Any = None
     scored_cells: Array | None = None
+    fates_are_named: bool = True
     drift: Array | None = None
+    hidden_time: Array | None = None
 
 
 def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> dict[str, float]:
@@ -95,8 +100,15 @@ def _paths(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
 def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
     if reference.fates is None:
         return {}
-    cells = reference.scored_cells
-    return {"fate_tv": metrics.total_variation(answer.fates()[cells], reference.fates[cells])}
+    found, true = answer.fates()[reference.scored_cells], reference.fates[reference.scored_cells]
+    found = found if reference.fates_are_named else metrics.match_states(found, true)
+    return {"fate_tv": metrics.total_variation(found, true)}
+
+
+def _order(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.hidden_time is None:
+        return {}
+    return {"order_spearman": metrics.spearman(answer.pseudotime(), reference.hidden_time)}
 
 
 def _drift(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
@@ -114,6 +126,7 @@ _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, fl
     "paths": _paths,
     "fates": _fates,
     "velocity": _drift,
+    "pseudotime": _order,
 }
 
 
@@ -129,7 +142,7 @@ def sketch(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> A
         times = np.linspace(reference.path_times[0], reference.path_times[-1], _PICTURED_STEPS)
         drawn, true = answer.paths(times, _PICTURED_PATHS, rng), np.concatenate(reference.paths)
     else:
-        if "marginal" not in answer.offers:
+        if "marginal" not in answer.offers or not reference.laws:
             return None
         t, true = next(iter(reference.laws["heldout"].items()))
         drawn = answer.marginal(t, _PICTURED_CELLS, rng)[: min(len(true), _PICTURED_CELLS), None]

@@ -1,8 +1,6 @@
 """A run's folder: results.nc, results.csv and report.html."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +8,7 @@ import xarray as xr
 
 from trajbench.core.errors import InputError
 from trajbench.harness.results import FORMAT_VERSION, TASK
+from trajbench.io.files import atomically
 
 RESULTS, TABLE, REPORT = "results.nc", "results.csv", "report.html"
 _CSV_COLUMNS = [
@@ -24,17 +23,6 @@ _CSV_COLUMNS = [
     "priors",
     "message",
 ]
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A path to write to, which replaces `path` only when the block ends well."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def claim(folder: Path, request: str, overwrite: bool) -> None:

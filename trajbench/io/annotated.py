@@ -7,6 +7,7 @@ from typing import Any
 
 from trajbench.core.errors import InputError
 from trajbench.io.columns import measurements, position
+from trajbench.numerics.preprocessing import is_counts
 
 
 def open_h5ad(path: Path) -> Any:
@@ -45,11 +46,18 @@ def from_anndata(
     where, matrix = (
         ('layers["counts"]', adata.layers["counts"]) if "counts" in adata.layers else ("X", adata.X)
     )
-    if embedding is None and matrix is not None and adata.n_vars:
+    # A simulation's truth is in one space, so its file names that space.
+    declared = adata.uns.get("trajbench", {}).get("x") if features is None else None
+    embedding = embedding or (declared if declared in adata.obsm else None)
+    if embedding is None and declared == "X":
+        found, what = {"x": matrix}, f"{adata.n_vars:,} features used as they are"
+    elif embedding is None and matrix is not None and adata.n_vars:
         found, what = measurements(matrix, list(adata.var_names))
     elif embedding is not None or "X_pca" in adata.obsm:
         key = list(adata.obsm)[position(embedding or "X_pca", list(adata.obsm), "embedding")]
         found, where = {"x": adata.obsm[key]}, f'obsm["{key}"]'
+        if matrix is not None and is_counts(matrix):
+            found["counts"] = matrix
         what = f"{adata.obsm[key].shape[-1]} features used as they are"
     else:
         raise InputError(f"It has no X. Name an embedding: obsm holds {list(adata.obsm)}.")

@@ -8,7 +8,8 @@ from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import n_pieces, run_pieces
 
 _TREE_DIM = 10  # above this a tree is slower than comparing every pair
-_TILE = 256
+_DIRECT_DIM = 64  # above this a matrix product is faster than subtracting
+_TILE, _BLOCK = 256, 1 << 22
 
 
 def nearest(points: Array, candidates: Array) -> Array:
@@ -21,20 +22,32 @@ def nearest(points: Array, candidates: Array) -> Array:
     return pairwise_distances_argmin(points - centre, candidates - centre)
 
 
-def total_distance(x: Array, y: Array) -> float:
-    """Σ_ij |x_i − y_j|."""
+def total_distance(x: Array, y: Array, a: Array, b: Array) -> float:
+    """Σ_ij a_i b_j |x_i − y_j|."""
+    if x.shape[1] > _DIRECT_DIM:
+        return _total_by_products(x, y, a, b)
     x, columns = np.array(x, order="C"), np.array(y.T, order="C")
     totals = np.zeros(n_pieces(len(x), y.size))
 
     def task(piece: int, lo: int, hi: int) -> None:
-        totals[piece] = _total_distance(x[lo:hi], columns)
+        totals[piece] = _total_distance(x[lo:hi], columns, a[lo:hi], b)
 
     run_pieces(task, len(x), y.size)
     return float(totals.sum())
 
 
+def _total_by_products(x: Array, y: Array, a: Array, b: Array) -> float:
+    x, y = x - y.mean(axis=0), y - y.mean(axis=0)
+    total, lengths, height = 0.0, np.einsum("ij,ij->i", y, y), max(1, _BLOCK // len(y))
+    for lo in range(0, len(x), height):
+        part = x[lo : lo + height]
+        squares = np.einsum("ij,ij->i", part, part)[:, None] + lengths - 2 * (part @ y.T)
+        total += a[lo : lo + height] @ np.sqrt(np.maximum(squares, 0)) @ b
+    return float(total)
+
+
 @kernel
-def _total_distance(x: Array, columns: Array) -> float:
+def _total_distance(x: Array, columns: Array, a: Array, b: Array) -> float:
     total, squares = 0.0, np.empty(_TILE)
     for lo in range(0, columns.shape[1], _TILE):
         width = min(_TILE, columns.shape[1] - lo)
@@ -45,6 +58,7 @@ def _total_distance(x: Array, columns: Array) -> float:
                 here, there = x[i, k], columns[k, lo:]
                 for j in range(width):
                     squares[j] += (there[j] - here) ** 2
+            weight, weights = a[i], b[lo:]
             for j in range(width):
-                total += np.sqrt(squares[j])
+                total += weight * weights[j] * np.sqrt(squares[j])
     return total

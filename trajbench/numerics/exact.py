@@ -16,23 +16,30 @@ _WARM_START_PAIRS = 200_000
 _BYTES_PER_PAIR = 48  # the cost, the plan and the solver's arcs
 
 
-def exact_transport(x: Array, y: Array, p: float = 2, max_iter: int = MAX_PIVOTS) -> tuple[SparsePlan, float]:
-    """The cheapest plan between two uniform clouds for the cost |x − y|^p, and its cost."""
+def exact_transport(
+    x: Array,
+    y: Array,
+    p: float = 2,
+    max_iter: int = MAX_PIVOTS,
+    a: Array | None = None,
+    b: Array | None = None,
+) -> tuple[SparsePlan, float]:
+    """The cheapest plan for the cost |x − y|^p, and its cost. Weights are positive and sum to 1."""
     import ot
 
+    a, b = checks.weights("a", a, len(x)), checks.weights("b", b, len(y))
     if x.shape[1] == 1:
-        plan = SparsePlan(ot.emd_1d(x[:, 0], y[:, 0], dense=False))
+        plan = SparsePlan(ot.emd_1d(x[:, 0], y[:, 0], a, b, dense=False))
     else:
         checks.require_memory(
             _BYTES_PER_PAIR * len(x) * len(y),
             f"Exact transport between {len(x):,} and {len(y):,} cells",
             "Use entropic-ot, the energy distance, or a random subset of the cells.",
         )
-        cost, start = _squared_cost(x, y) if p == 2 else (cdist(x, y) ** p, None)
+        cost, start = _squared_cost(x, y, a, b) if p == 2 else (cdist(x, y) ** p, None)
         scale = cost.max() or 1.0  # the solver's tolerance is absolute
         cost /= scale
         start = start and (start[0] / scale, start[1] / scale)
-        a, b = np.full(len(x), 1 / len(x)), np.full(len(y), 1 / len(y))
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             matrix, log = ot.emd(a, b, cost, numItermax=max_iter, log=True, potentials_init=start)
         if log["warning"] is not None:
@@ -46,12 +53,12 @@ def exact_transport(x: Array, y: Array, p: float = 2, max_iter: int = MAX_PIVOTS
     return plan, float(pairs.data @ np.linalg.norm(x[pairs.row] - y[pairs.col], axis=1) ** p)
 
 
-def _squared_cost(x: Array, y: Array) -> tuple[Array, tuple[Array, Array] | None]:
+def _squared_cost(x: Array, y: Array, a: Array, b: Array) -> tuple[Array, tuple[Array, Array] | None]:
     """The cost between the centred clouds, which has the same plan, and potentials to start from."""
-    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    x, y = x - a @ x, y - b @ y
     cost = cdist(x, y, "sqeuclidean")
     if cost.size < _WARM_START_PAIRS or not cost.any():
         return cost, None
     epsilon = 0.002 * cost.mean()
-    rough = sinkhorn(x, y, epsilon / 2, tol=1e-2)
+    rough = sinkhorn(x, y, epsilon / 2, a, b, tol=1e-2)
     return cost, (epsilon * rough.log_u, epsilon * rough.log_v)

@@ -15,6 +15,11 @@ _COLUMNS = 5
 _PANEL_INCHES = 2.3
 
 
+def has_picture(results: xr.Dataset, scenario: str) -> bool:
+    """Data without times has neither paths nor laws to draw."""
+    return bool(results["picture"].sel(scenario=scenario, estimator=ORACLE).notnull().any())
+
+
 def comparison(results: xr.Dataset, scenario: str, estimators: Sequence[str]) -> Figure:
     """The truth and then each estimator that has a picture, on the truth's axes."""
     pictures = {

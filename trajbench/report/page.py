@@ -10,9 +10,10 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from trajbench.harness.ranking import leaderboard
-from trajbench.harness.store import REPORT, atomically
+from trajbench.harness.store import REPORT
+from trajbench.io.files import atomically
 from trajbench.report import tables
-from trajbench.report.figures import comparison
+from trajbench.report.figures import comparison, has_picture
 
 
 def write_report(results: xr.Dataset, folder: Path) -> Path:
@@ -37,7 +38,7 @@ def write_report(results: xr.Dataset, folder: Path) -> Path:
                 "name": name,
                 "note": note,
                 "table": tables.scenario_scores(results, name),
-                "picture": _png(comparison(results, name, order)),
+                "picture": _png(comparison(results, name, order)) if has_picture(results, name) else "",
             }
             for name, note in results["note"].to_series().items()
         ],

@@ -14,6 +14,7 @@ _HEADINGS = {
     "path_energy": "Paths",
     "fate_tv": "Fates",
     "drift_error": "Drift",
+    "order_spearman": "Order",
 }
 
 

@@ -1,5 +1,6 @@
+from functools import partial
+
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,16 +67,54 @@ def test_path_distances_see_a_shuffled_pairing():
     assert metrics.path_wasserstein(shuffled, paths) > 1.5 * metrics.path_wasserstein(other, paths)
 
 
-def test_fates_are_matched_by_name():
-    truth = pd.DataFrame({"a": [0.5, 0.0], "b": [0.25, 1.0], "c": [0.25, 0.0]})
-    assert metrics.total_variation(pd.DataFrame({"b": [0.5, 1.0], "a": [0.5, 0.0]}), truth) == 0.125
+@pytest.mark.parametrize(
+    "distance", [metrics.wasserstein, metrics.sliced_wasserstein, metrics.sinkhorn_divergence]
+)
+def test_weights_act_as_repeated_points(distance):
+    rng = np.random.default_rng(0)
+    x, y, a, b = (
+        rng.normal(size=(9, 3)),
+        rng.normal(size=(12, 3)),
+        rng.integers(4, size=9),
+        rng.integers(4, size=12),
+    )
+    assert distance(x, y, a=a, b=5 * b) == pytest.approx(
+        distance(np.repeat(x, a, 0), np.repeat(y, b, 0)), rel=1e-4
+    )
 
 
-def test_velocity_scores():
-    truth = np.array([[3.0, 0], [0, 4]])
-    assert metrics.relative_error(0 * truth, truth) == 1
-    assert metrics.relative_error([[3, 0], [0, 3]], truth) == pytest.approx(0.2)
-    assert metrics.cosine([[-1, 0], [0, 0]], truth) == -0.5
+@pytest.mark.parametrize("distance", [metrics.energy, partial(metrics.mmd, bandwidth=1.0)])
+def test_weights_reshape_a_law(distance):
+    x, y = gaussian_quantiles(3000), gaussian_quantiles(3000, mean=0.5)
+    assert abs(distance(x, y, a=np.exp(0.5 * x[:, 0]))) < 0.02 * distance(x, y)
+
+
+def test_gaussian_closed_forms():
+    x, y = gaussian_quantiles(3000), gaussian_quantiles(2900, mean=2)
+    assert metrics.mmd(x, y, bandwidth=1) == pytest.approx(2 / np.sqrt(3) * (1 - np.exp(-4 / 6)), abs=1e-3)
+    assert metrics.sinkhorn_divergence(x, y, epsilon=0.7) == pytest.approx(
+        2, abs=1e-3
+    )  # half the squared shift
+    assert metrics.sinkhorn_divergence(x, x) == pytest.approx(0, abs=1e-9)
+    cloud = np.random.default_rng(0).normal(size=(30, 4))
+    assert metrics.sliced_wasserstein(cloud, cloud + 3, n_directions=20_000) == pytest.approx(3, rel=0.02)
+
+
+def test_two_time_laws_see_only_their_pair():
+    start = np.random.default_rng(0).normal(size=(1000, 1, 1))
+    steady, flipping = np.tile(start, (1, 3, 1)), start[::-1] * [[1], [-1], [1]]
+    assert abs(metrics.two_time_energy(steady, flipping, pairs=[(0, 2)])) < 0.01
+    assert metrics.two_time_energy(steady, flipping, pairs=[(0, 1)]) > 0.1
+    assert (
+        0.05 < metrics.two_time_energy(steady, flipping) < metrics.two_time_energy(steady, flipping, [(0, 1)])
+    )
+
+
+def test_first_passage_times():
+    times = np.arange(5.0)
+    fast, slow = times[None, :, None] * [[[2]], [[1]]], times[None, :, None] * [[[1]], [[0]]]
+    # They arrive at times 1 and 2, against 2 and never.
+    assert metrics.first_passage_distance(fast, slow, times, lambda x: x[:, 0] >= 2) == pytest.approx(2)
 
 
 @pytest.mark.parametrize(
@@ -86,8 +125,8 @@ def test_velocity_scores():
         lambda: metrics.wasserstein([1, np.nan], [1, 2]),
         lambda: metrics.wasserstein([1], [2], p=0.5),
         lambda: metrics.path_energy(np.ones((3, 2, 4)), np.ones((3, 4, 2))),
-        lambda: metrics.cosine(np.eye(2), np.ones((1, 2))),
-        lambda: metrics.relative_error(np.eye(2), np.zeros((2, 2))),
+        lambda: metrics.mmd([1, 2], [1, 2], a=[1, -1]),
+        lambda: metrics.two_time_energy(np.ones((3, 2, 1)), np.ones((3, 2, 1)), [(0, 2)]),
     ],
 )
 def test_bad_input(call):
