@@ -1,37 +1,41 @@
-"""Global Waddington-OT on 50 times x 20 cells, with the settings of the authors' example."""
+"""Global Waddington-OT on 50 times x 20 cells, with the settings of the authors' example.
+
+Both minimise the same dual, and both run until it is within 1e-5 of its least value.
+"""
 
 import pytest
 from support import global_problem, solve_with_authors_gwot
 
 import trajbench as tb
+from trajbench.numerics.global_transport import solve_global
 
 pytestmark = pytest.mark.parametrize("scenario", ["bistable-sparse", "tristable-sparse"])
 
 
 def test_trajbench(race, scenario):
-    """Through the public interface, and to a tenth of the authors' gap, to end no worse than they do."""
+    """Through the public interface, so that checks and conversions are timed too."""
     simulation = tb.simulate(scenario, rng=2027)
     problem = global_problem(simulation)
     settings = {name: getattr(problem, name) for name in ("regularisation", "bandwidth", "fit_weight")}
-    gwot = tb.estimator("gwot", rescale=False, tol=1e-6, **settings)
+    gwot = tb.estimator("gwot", rescale=False, **settings)
     fit = race(
         f"gwot, {scenario}",
         "trajbench",
         lambda: gwot.fit(simulation.data, simulation.priors),
         lambda fit: f"dual objective {fit.diagnostics.loss[-1]:.6f}",
     )
-    assert fit.diagnostics.residual <= 1e-6
+    assert fit.diagnostics.residual <= 1e-5
 
 
 def test_authors(race, scenario):
-    """Both minimise one dual, so the lower value is the better."""
     problem = global_problem(tb.simulate(scenario, rng=2027))
+    optimum = solve_global(problem, 1e-8, 5000).objective
     solve_with_authors_gwot(global_problem(tb.simulate(scenario, rng=0, n_times=3)), rounds=1)  # imports
     model = race(
         f"gwot, {scenario}",
         "gwot package",
-        lambda: solve_with_authors_gwot(problem),
+        lambda: solve_with_authors_gwot(problem, optimum=optimum),
         lambda model: f"dual objective {model.dual_obj().item():.6f}",
         rounds=1,
     )
-    assert model.get_R(0).sum().item() == pytest.approx(1, abs=0.01)
+    assert -model.dual_obj().item() == pytest.approx(optimum, abs=1e-5)

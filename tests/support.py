@@ -36,8 +36,11 @@ def global_problem(simulation, regularisation=2.15e-3, eps_df=0.025):
     )
 
 
-def solve_with_authors_gwot(problem, tol=1e-5, rounds=25):
-    """The authors' model for the same problem, solved with the settings of their example."""
+def solve_with_authors_gwot(problem, tol=1e-5, rounds=25, optimum=None):
+    """The authors' model for the same problem, solved with the settings of their example.
+
+    Their own gap can pass through 0 far from the solution. Given the `optimum`, they stop within `tol` of it.
+    """
     import scipy
     import sklearn.metrics  # noqa: F401  (their code uses it without importing it)
     import torch
@@ -59,6 +62,9 @@ def solve_with_authors_gwot(problem, tol=1e-5, rounds=25):
             pi_0="uniform",
             use_keops=False,
         )
+        if optimum is not None:
+            model.primal_obj = lambda: torch.tensor(optimum)
+            model.uv_init = lambda *_: None  # or it returns the round before the one that met the tolerance
         with warnings.catch_warnings(action="ignore"):
             model.solve_lbfgs(
                 steps=rounds, max_iter=50, lr=1, history_size=50, factor=2, tol=tol, retry_max=0

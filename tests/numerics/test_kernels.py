@@ -30,6 +30,15 @@ def test_log_sums_at_any_range(kind, epsilon, spread):
     np.testing.assert_allclose(kind(x, y, epsilon).log_sums(logs), expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize("n", [1, 3, 70, 2303])
+def test_a_symmetric_kernel_gives_the_same_sums(n):
+    rng = np.random.default_rng(0)
+    x, logs = rng.normal(size=(n, 3)), 100 * rng.normal(size=n)
+    np.testing.assert_allclose(
+        StoredGibbs(x, x, 0.01).log_sums(logs), Gibbs(x, x, 0.01).log_sums(logs), atol=1e-6
+    )
+
+
 def test_normals_are_normal_and_independent():
     draws = np.empty((3, 1_000_000))
     for out, (key, draw) in zip(draws, [(5, 0), (5, 1), (987654321, 0)], strict=True):

@@ -5,7 +5,7 @@ import numpy as np
 from trajbench.core.types import Array
 from trajbench.numerics.gibbs import CUT, Gibbs
 from trajbench.numerics.simd import exp_above, kernel, largest_of, log_positive
-from trajbench.numerics.threads import run_pieces
+from trajbench.numerics.threads import n_pieces, run_pieces
 
 _CUT = CUT[np.dtype(np.float64)]
 # Each term dropped from a sum is under exp(_CUT), so a sum above this is right to rounding.
@@ -24,14 +24,22 @@ class StoredGibbs(Gibbs):
 
     def log_sums(self, log_weights: Array, rows: Array | None = None) -> Array:
         weights, shift = _scaled_exp(log_weights)
-        sums = np.empty(len(self.x))
-        run_pieces(
-            lambda _, lo, hi: _product(self._roots[lo:hi], weights, sums[lo:hi]), len(sums), len(weights) / 2
-        )
+        sums = self._times(weights)
         if _log(sums, shift, self._top):
             lost = np.flatnonzero(np.isnan(sums))
             sums[lost] = super().log_sums(log_weights, lost)
         return sums if rows is None else sums[rows]
+
+    def _times(self, weights: Array) -> Array:
+        n, m = self.shape
+        if self.x is not self.y:
+            sums = np.empty(n)
+            run_pieces(lambda _, lo, hi: _product(self._roots[lo:hi], weights, sums[lo:hi]), n, m / 2)
+            return sums
+        # Between a cloud and itself the matrix is symmetric, so only half of it is read.
+        parts = np.zeros((n_pieces(n, m / 4), n))
+        run_pieces(lambda k, lo, hi: _lower_product(self._roots, weights, lo, hi, parts[k]), n, m / 4)
+        return parts.sum(axis=0)
 
 
 @kernel
@@ -66,3 +74,31 @@ def _product(roots: Array, weights: Array, out: Array) -> None:
             sc += np.float64(c[j]) ** 4 * weights[j]
             sd += np.float64(d[j]) ** 4 * weights[j]
         out[i], out[i1], out[i2], out[i3] = sa, sb, sc, sd
+
+
+@kernel
+def _lower_product(roots: Array, weights: Array, lo: int, hi: int, out: Array) -> None:
+    """Add what rows `lo` to `hi` of the lower triangle, and their mirror image, give to the product."""
+    whole = hi - (hi - lo) % 4
+    for i in range(lo, whole, 4):
+        a, b, c, d = roots[i], roots[i + 1], roots[i + 2], roots[i + 3]
+        wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        sa = sb = sc = sd = 0.0
+        for j in range(i):
+            ka, kb = np.float64(a[j]) ** 4, np.float64(b[j]) ** 4
+            kc, kd = np.float64(c[j]) ** 4, np.float64(d[j]) ** 4
+            w = weights[j]
+            sa, sb, sc, sd = sa + ka * w, sb + kb * w, sc + kc * w, sd + kd * w
+            out[j] += ka * wa + kb * wb + kc * wc + kd * wd
+        out[i], out[i + 1], out[i + 2], out[i + 3] = (
+            out[i] + sa,
+            out[i + 1] + sb,
+            out[i + 2] + sc,
+            out[i + 3] + sd,
+        )
+    for i in range(lo, hi):  # what the blocks of four leave, near the diagonal
+        for j in range(i - (i - lo) % 4 if i < whole else 0, i):
+            entry = np.float64(roots[i, j]) ** 4
+            out[i] += entry * weights[j]
+            out[j] += entry * weights[i]
+        out[i] += np.float64(roots[i, i]) ** 4 * weights[i]
