@@ -10,10 +10,11 @@ from scipy import sparse
 
 from trajbench.core import checks
 from trajbench.core.types import Array
+from trajbench.numerics.distances import radius
 from trajbench.numerics.preprocessing import Preprocessing
 from trajbench.numerics.simd import exp_above, kernel, log_positive
 
-from .observation import Instrument, Observation, radius
+from .observation import Instrument, Observation
 from .process import Process
 
 _CALIBRATION_CELLS = 2000
@@ -65,7 +66,7 @@ class Counts(Observation):
     def _sigmoids(self, process: Process, pilot: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
         dim, n_genes = process.dim, checks.count("n_genes", self.n_genes, least=2)
         varying = rng.permutation(n_genes)[: max(1, round((1 - self.steady) * n_genes))]
-        slopes = rng.standard_normal((dim, len(varying))) / radius(pilot[:, :dim])
+        slopes = rng.standard_normal((dim, len(varying))) / (radius(pilot[:, :dim]) or 1.0)
         offsets = 0.7 * rng.standard_normal(len(varying)) - pilot[:, :dim].mean(axis=0) @ slopes
         levels = rng.lognormal(0, 1, n_genes)
 

@@ -10,6 +10,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
+from trajbench.numerics.distances import radius
 
 from .process import Process
 
@@ -93,7 +94,7 @@ class Lift(Observation):
     ) -> Instrument:
         dim, n_genes = process.dim, checks.count("n_genes", self.n_genes, least=process.dim)
         loadings = np.linalg.qr(rng.standard_normal((n_genes, dim)))[0].T
-        scale = radius(draw(500)[:, :dim])
+        scale = radius(draw(500)[:, :dim]) or 1.0
         waves, phases = 1.5 * rng.standard_normal((dim, n_genes)) / scale, rng.uniform(0, 2 * np.pi, n_genes)
         height = checks.within("curvature", self.curvature, 0) * scale * np.sqrt(2 / n_genes)
 
@@ -104,11 +105,6 @@ class Lift(Observation):
         lifted = _Gaussian(signal, n_genes, self)
         lifted.is_linear = not height
         return lifted
-
-
-def radius(x: Array) -> float:
-    """The root mean square distance from the mean, or 1 if there is none."""
-    return float(np.sqrt(x.var(axis=0).sum())) or 1.0
 
 
 class _Gaussian(Instrument):

@@ -65,7 +65,7 @@ def snapshot(process: Process, t: float, n: int, n_founders: int, rng: np.random
     while len((population := grow(process, t, n_founders, rng)).cells) < n:
         n_founders = int(n_founders * min(8, 1.3 * n / max(1, len(population.cells)))) + 1
         if n_founders > MAX_POPULATION:
-            raise InputError(f"The population dies out before time {t:g}. Lower the death rate.")
+            raise too_few(t)
     return population.take(rng.choice(len(population.cells), n, replace=False))
 
 
@@ -97,6 +97,10 @@ def too_many(t: float) -> InputError:
         f"The population passes {MAX_POPULATION:,} cells by time {t:g}. Lower the birth rate, the duration "
         "or the number of cells."
     )
+
+
+def too_few(t: float) -> InputError:
+    return InputError(f"The population dies out before time {t:g}. Lower the death rate.")
 
 
 def _offspring(birth: Array, death: Array, t: float, rng: np.random.Generator) -> Array:

@@ -113,6 +113,11 @@ class Process:
         """The number of axes of expression and position. A cell's row holds its RNA after them."""
         return len(self.equation.sigma)
 
+    @property
+    def space(self) -> slice:
+        """The columns of a cell's row that hold its position."""
+        return slice(self.dim, self.n_axes)
+
     def first_states(self, n: int, rng: np.random.Generator) -> Array:
         """Cells at time 0, without their RNA."""
         x = checks.points(

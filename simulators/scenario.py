@@ -78,9 +78,9 @@ class Scenario:
         self._pilot(process, times, sizes)
 
         taken = [self._take(process, t, n, rng) for t, n in zip(times, sizes, strict=True)]
-        space = slice(process.dim, process.n_axes)
         spots = [
-            self.slices.spots(p.cells[:, space], rng) if spatial else np.arange(len(p.cells)) for p in taken
+            self.slices.spots(p.cells[:, process.space], rng) if spatial else np.arange(len(p.cells))
+            for p in taken
         ]
         offsets = np.cumsum([0, *(numbers.max() + 1 for numbers in spots)])
         rows = rng.permutation(offsets[-1])[
@@ -95,7 +95,7 @@ class Scenario:
 
         instrument = self.observation.instrument(process, draw, rng)
         measured = sample.measure(instrument, rng, batch_effects=self.observation.batch_effect > 0)
-        frames = self.slices.motions(sample.cells[:, space], len(times), rng) if spatial else None
+        frames = self.slices.motions(sample.cells[:, process.space], len(times), rng) if spatial else None
         truth = SimulatedTruth(process, instrument, self.slices, sample, _joined_trees(taken, rows), frames)
         if frames is not None:
             turns, shifts = (part[np.searchsorted(times, sample.row_time)] for part in frames)
@@ -114,14 +114,14 @@ class Scenario:
             if np.log(self._founders(process, n)) + log_mass > np.log(populations.MAX_POPULATION):
                 raise populations.too_many(t)
             if np.log(n) - log_mass > np.log(populations.MAX_POPULATION):
-                raise InputError(f"The population dies out before time {t:g}. Lower the death rate.")
+                raise populations.too_few(t)
 
     def _take(self, process: Process, t: float, n: int, rng: np.random.Generator) -> Population:
         if process.equation.migration is None or self.slices.overlap == 1:
             return populations.snapshot(process, t, n, self._founders(process, n), rng)
         whole = round(n / self.slices.overlap)
         tissue = populations.snapshot(process, t, whole, self._founders(process, whole), rng)
-        return tissue.take(self.slices.crop(tissue.cells[:, process.dim : process.n_axes], n, rng))
+        return tissue.take(self.slices.crop(tissue.cells[:, process.space], n, rng))
 
 
 def _changed(process: Any, changes: dict[str, Any]) -> Any:

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from trajbench.core import checks
 from trajbench.core.types import Array
-
-from .observation import radius
+from trajbench.numerics.distances import radius
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +44,7 @@ class Slices:
             turns = Rotation.from_quat(rng.standard_normal((n_slices, 4))).as_rotvec()
         else:
             turns = np.outer(rng.uniform(-np.pi, np.pi, n_slices), [0, 0, 1])
-        shifts = self.shift * radius(positions) * rng.standard_normal((n_slices, axes))
+        shifts = self.shift * (radius(positions) or 1.0) * rng.standard_normal((n_slices, axes))
         turns[0] = shifts[0] = 0
         return Rotation.from_rotvec(turns * self.rotation / 180).as_matrix()[:, :axes, :axes], shifts
 

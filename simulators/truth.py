@@ -67,7 +67,7 @@ class SimulatedTruth:
         crowd, spots = int((self.sample.time == nearest).sum() / self.slices.overlap), list[Array]()
         while sum(map(len, spots)) < n:
             cells = law(self.process, t, crowd, rng)
-            spots.append(self._measured(cells, rng, self.slices.spots(cells[:, self._space], rng)))
+            spots.append(self._measured(cells, rng, self.slices.spots(cells[:, self.process.space], rng)))
         return rng.permutation(np.vstack(spots))[:n]
 
     def paths(self, times: Any, n: int, rng: Seed = None) -> Array:
@@ -131,11 +131,11 @@ class SimulatedTruth:
 
     def aligned(self) -> Array:
         self._require("aligned")
-        return self.sample.pooled(self.sample.cells[:, self._space].copy())
+        return self.sample.pooled(self.sample.cells[:, self.process.space].copy())
 
     def migration(self) -> Array:
         self._require("migration")
-        return self.sample.by_row(lambda cells, t: self.process.velocity(cells, t)[:, self._space])
+        return self.sample.by_row(lambda cells, t: self.process.velocity(cells, t)[:, self.process.space])
 
     def motions(self) -> tuple[Array, Array]:
         self._require("motions")
@@ -184,10 +184,6 @@ class SimulatedTruth:
         """For each noisy axis of expression, a row that holds one sd of its movement in an instant."""
         sizes = self.process.equation.sigma[: self.process.dim, None] * np.sqrt(self._instant)
         return (sizes * np.eye(self.process.dim, self.sample.cells.shape[1]))[sizes[:, 0] > 0]
-
-    @property
-    def _space(self) -> slice:
-        return slice(self.process.dim, self.process.n_axes)
 
     @cached_property
     def _log_masses(self) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from trajbench.core.errors import InputError
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
+from trajbench.numerics.distances import radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Frame:
     def of(cls, data: Snapshots, priors: Priors, rescale: bool = True) -> "Frame":
         """Rows sorted by content; cells at a root mean square distance of 1; a course of length 1."""
         order = _content_order(data, priors)
-        length = _radius(data.x[order])
+        length = radius(data.x[order])
         if length == 0:
             raise InputError(
                 f"At least 2 cells that differ in x are needed, but all {len(data)} are the same."
@@ -32,7 +33,7 @@ class Frame:
         if not rescale:
             return cls(order)
         duration = float(np.ptp(data.times)) if len(data.times) > 1 else 1.0
-        position = 1.0 if data.spatial is None else _radius(data.spatial[order]) or 1.0
+        position = 1.0 if data.spatial is None else radius(data.spatial[order]) or 1.0
         return cls(order, length, duration, position)
 
     def unit(self, length: float = 0, time: float = 0) -> float:
@@ -63,12 +64,6 @@ class Frame:
         out = np.empty_like(values)
         out[self.order] = values
         return out
-
-
-def _radius(x: Array) -> float:
-    centred = x - x[0]
-    largest = np.abs(centred).max()  # dividing by it keeps the squares within range
-    return float(largest and largest * np.sqrt((centred / largest).var(axis=0).sum()))
 
 
 def _content_order(data: Snapshots, priors: Priors) -> Array:

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array, Seed
-from trajbench.numerics.distances import total_distance
+from trajbench.numerics.distances import radius, total_distance
 from trajbench.numerics.exact import exact_transport
 from trajbench.numerics.gibbs import Gibbs
 from trajbench.numerics.sinkhorn import sinkhorn
@@ -36,7 +36,9 @@ def mmd(x: Any, y: Any, a: Any = None, b: Any = None, bandwidth: float | None = 
     """
     x, y, a, b = _samples(x, y, a, b)
     widths = (
-        _MMD_BANDWIDTHS * _radius(y, b) if bandwidth is None else [checks.positive("bandwidth", bandwidth)]
+        _MMD_BANDWIDTHS * (radius(y, b) or 1.0)
+        if bandwidth is None
+        else [checks.positive("bandwidth", bandwidth)]
     )
     return float(
         np.mean([_discrepancy(partial(_gaussian_total, width), 1.0, x, y, a, b) for width in widths])
@@ -74,7 +76,7 @@ def sinkhorn_divergence(x: Any, y: Any, a: Any = None, b: Any = None, epsilon: f
     By default ε is a tenth of the variance of `y`, so give the truth second.
     """
     x, y, a, b = _samples(x, y, a, b)
-    epsilon = 0.1 * _radius(y, b) ** 2 if epsilon is None else epsilon
+    epsilon = 0.1 * (radius(y, b) or 1.0) ** 2 if epsilon is None else epsilon
 
     def transport(x: Array, y: Array, a: Array, b: Array) -> float:
         plan = sinkhorn(x, y, epsilon, a, b, tol=1e-5)
@@ -89,10 +91,6 @@ def _samples(x: Any, y: Any, a: Any, b: Any) -> tuple[Array, Array, Array, Array
     y = checks.points("y", y, x.shape[1])
     a, b = checks.weights("a", a, len(x)), checks.weights("b", b, len(y))
     return x[a > 0], y[b > 0], a[a > 0] / a.sum(), b[b > 0] / b.sum()
-
-
-def _radius(x: Array, weights: Array) -> float:
-    return float(np.sqrt(weights @ ((x - weights @ x) ** 2).sum(axis=1))) or 1.0
 
 
 def _discrepancy(

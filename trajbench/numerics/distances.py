@@ -12,6 +12,17 @@ _DIRECT_DIM = 64  # above this a matrix product is faster than subtracting
 _TILE, _BLOCK = 256, 1 << 22
 
 
+def radius(x: Array, weights: Array | None = None) -> float:
+    """The root mean square distance of the points from their mean."""
+    centred = x - x[0]
+    largest = np.abs(centred).max()  # dividing by it keeps the squares within range
+    if largest == 0:
+        return 0.0
+    scaled = centred / largest
+    squares = (scaled - np.average(scaled, axis=0, weights=weights)) ** 2
+    return float(largest * np.sqrt(np.average(squares, axis=0, weights=weights).sum()))
+
+
 def nearest(points: Array, candidates: Array) -> Array:
     """For each point, the row of the nearest candidate."""
     if points.shape[1] <= _TREE_DIM:

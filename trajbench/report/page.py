@@ -37,7 +37,7 @@ def write_report(results: xr.Dataset, folder: Path) -> Path:
             {
                 "name": name,
                 "note": note,
-                "table": tables.scenario_scores(results, name),
+                "table": tables.scenario_scores(results, name, order),
                 "picture": _png(comparison(results, name, order)) if has_picture(results, name) else "",
             }
             for name, note in results["note"].to_series().items()

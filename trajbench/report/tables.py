@@ -1,6 +1,7 @@
 """Results as rows of text, for the terminal and for the page."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import xarray as xr
@@ -62,7 +63,7 @@ def ranking(results: xr.Dataset) -> Table:
     return Table(["#", "Estimator", "Wins", *titles, "Seconds"], rows, n_labels=2)
 
 
-def scenario_scores(results: xr.Dataset, scenario: str) -> Table:
+def scenario_scores(results: xr.Dataset, scenario: str, estimators: Sequence[str]) -> Table:
     """One scenario's raw values and skills as means over seeds, under their floor and null."""
     here = results.sel(scenario=scenario)
     here = here.isel(metric=here["floor"].notnull().values)
@@ -72,7 +73,7 @@ def scenario_scores(results: xr.Dataset, scenario: str) -> Table:
         [Cell("floor"), *(Cell(_number(value)) for value in here["floor"].values)],
         [Cell("null"), *(Cell(_number(value), detail=str(name)) for value, name in controls)],
     ]
-    for name in leaderboard(results).index:
+    for name in estimators:
         pairs = zip(*(means[v].sel(estimator=name).values for v in ("value", "skill")), strict=True)
         cells = [
             Cell(_number(v), skill, "" if math.isnan(skill) else _number(skill, ".2f")) for v, skill in pairs
