@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import trajbench as tb
 from trajbench.harness.ranking import leaderboard
-from trajbench.report.figures import comparison
+from trajbench.report.pictures import comparison
 from trajbench.testing.calibration import PROBES, SPOILERS, calibrate
 
 HERE = Path(__file__).parent

@@ -54,9 +54,13 @@ class Counts(Observation):
         for name, most in {"steady": 0.99, "library_spread": 1, "overdispersion": 5, "dropout": 0.95}.items():
             checks.within(name, getattr(self, name), 0, most)
 
+    def check(self, process: Process) -> None:
+        checks.count("n_genes", self.n_genes, least=process.kinetics.n_genes if process.kinetics else 2)
+
     def instrument(
         self, process: Process, draw: Callable[[int], Array], rng: np.random.Generator
     ) -> Instrument:
+        self.check(process)
         pilot = draw(_CALIBRATION_CELLS)
         shares = (
             self._splicing(process, pilot, rng) if process.kinetics else self._sigmoids(process, pilot, rng)
@@ -64,7 +68,7 @@ class Counts(Observation):
         return _Sequencer(self, shares, pilot, rng)
 
     def _sigmoids(self, process: Process, pilot: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
-        dim, n_genes = process.dim, checks.count("n_genes", self.n_genes, least=2)
+        dim, n_genes = process.dim, self.n_genes
         varying = rng.permutation(n_genes)[: max(1, round((1 - self.steady) * n_genes))]
         slopes = rng.standard_normal((dim, len(varying))) / (radius(pilot[:, :dim]) or 1.0)
         offsets = 0.7 * rng.standard_normal(len(varying)) - pilot[:, :dim].mean(axis=0) @ slopes
@@ -79,7 +83,7 @@ class Counts(Observation):
 
     def _splicing(self, process: Process, pilot: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
         u, s = np.hsplit(pilot[:, process.n_axes :], 2)
-        n_steady = checks.count("n_genes", self.n_genes, least=s.shape[1]) - s.shape[1]
+        n_steady = self.n_genes - s.shape[1]
         levels = rng.lognormal(-0.125, 0.5, n_steady)
 
         def shares(cells: Array) -> Array:

@@ -46,6 +46,11 @@ class Observation(ABC):
     def __post_init__(self) -> None:
         checks.within("batch_effect", self.batch_effect, 0)
 
+    def check(self, process: Process) -> None:
+        """Raise InputError if a setting is bad, or does not suit the process."""
+        rng = np.random.default_rng(0)
+        self.instrument(process, lambda n: process.founders(n, rng), rng)
+
     @abstractmethod
     def instrument(
         self, process: Process, draw: Callable[[int], Array], rng: np.random.Generator

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from trajbench.core.types import Array, Seed
 
 from . import populations
 from .design import Design
+from .dimension import with_dimension
 from .observation import Coordinates, Observation
 from .populations import Population
 from .priors import priors_for
@@ -53,28 +55,48 @@ class Scenario:
                 raise InputError(f"{name} must be a trajbench.simulators {kind.__name__}, not {part!r}.")
 
     def changed(self, **changes: Any) -> "Scenario":
-        """A copy in which each keyword replaces a whole part, or the setting of that name in one."""
+        """A copy in which each keyword replaces a whole part, or the setting of that name in one.
+
+        `dimension` adds axes of pure noise to the process, until it has that many.
+        """
+        if "dimension" in changes:
+            dimension = changes.pop("dimension")
+            rest = self.changed(**changes)
+            if getattr(rest.observation, "axes", None) is not None:
+                raise InputError("dimension cannot be raised where the observation hides some axes.")
+            return replace(rest, process=_altered(rest.process, partial(with_dimension, dimension=dimension)))
         whole = replace(self, **{f.name: changes.pop(f.name) for f in fields(self) if f.name in changes})
         parts = {"observation": whole.observation, "design": whole.design, "slices": whole.slices}
         owners = {f.name: name for name, part in {"process": Process, **parts}.items() for f in fields(part)}  # type: ignore[arg-type]
         settings: dict[str, dict[str, Any]] = {name: {} for name in ("process", *parts)}
         for key, value in changes.items():
             if key not in owners:
-                raise unknown_name("setting of the scenario", key, [*owners, "observation"])
+                raise unknown_name("setting of the scenario", key, [*owners, "observation", "dimension"])
             settings[owners[key]][key] = value
         if "n_times" in changes:
             settings["design"].setdefault("times", None)
         made = {name: replace(part, **settings[name]) for name, part in parts.items()}  # type: ignore[type-var]
-        return replace(whole, process=_changed(whole.process, settings["process"]), **made)  # type: ignore[arg-type]
+        alter = partial(replace, **settings["process"])
+        process = _altered(whole.process, alter) if settings["process"] else whole.process
+        return replace(whole, process=process, **made)  # type: ignore[arg-type]
+
+    def check(self) -> None:
+        """Raise InputError for a bad setting, without running the experiment."""
+        self.observation.check(self._plan(np.random.default_rng(0))[0])
+
+    def _plan(self, rng: np.random.Generator) -> tuple[Process, Array, Array, Array]:
+        """The process, the times, the number of cells at each, and the held-out times."""
+        process = self.process if isinstance(self.process, Process) else self.process(rng)
+        times, sizes = self.design.schedule(process.duration)
+        if process.equation.migration is not None and self.design.pooled:
+            raise InputError("Slices cannot be pooled, because each has a frame of its own.")
+        return process, times, sizes, self.design.held_out_times(times)
 
     def simulate(self, rng: Seed = None) -> Simulation:
         """Run the experiment. Rows are shuffled, and carry no names or labels."""
         rng = checks.generator(rng)
-        process = self.process if isinstance(self.process, Process) else self.process(rng)
-        times, sizes = self.design.schedule(process.duration)
-        held_out, spatial = self.design.held_out_times(times), process.equation.migration is not None
-        if spatial and self.design.pooled:
-            raise InputError("Slices cannot be pooled, because each has a frame of its own.")
+        process, times, sizes, held_out = self._plan(rng)
+        spatial = process.equation.migration is not None
         self._pilot(process, times, sizes)
 
         taken = [self._take(process, t, n, rng) for t, n in zip(times, sizes, strict=True)]
@@ -124,10 +146,8 @@ class Scenario:
         return tissue.take(self.slices.crop(tissue.cells[:, process.space], n, rng))
 
 
-def _changed(process: Any, changes: dict[str, Any]) -> Any:
-    if isinstance(process, Process):
-        return replace(process, **changes) if changes else process
-    return lambda rng: replace(process(rng), **changes)
+def _altered(process: Any, alter: Callable[[Process], Process]) -> Any:
+    return alter(process) if isinstance(process, Process) else lambda rng: alter(process(rng))
 
 
 def _joined_trees(taken: list[Population], rows: Array) -> dict[str, Array]:

@@ -7,6 +7,8 @@ from scipy.stats import norm
 
 import trajbench as tb
 from trajbench.fits.masses import Masses
+from trajbench.harness.results import collect
+from trajbench.harness.tasks import Record
 from trajbench.numerics.global_transport import GlobalProblem
 
 
@@ -72,3 +74,21 @@ def solve_with_authors_gwot(problem, tol=1e-5, rounds=25, optimum=None):
     finally:
         torch.set_default_dtype(torch.float32)
     return model
+
+
+def made_up(scores, kind="simulated", sweeps=()):
+    """Results from {estimator: {metric: values}}, where values is (seeds,) or (scenarios, seeds).
+
+    Infinity stands for a failure. A label that is no estimator's name stands for a method.
+    """
+    records = {}
+    for name, row in scores.items():
+        tables = {metric: np.atleast_2d(values) for metric, values in row.items()}
+        for k, seed in np.ndindex(next(iter(tables.values())).shape):
+            found = {metric: table[k, seed] for metric, table in tables.items()}
+            broken = np.isinf(list(found.values())).any()
+            records["s" + "'" * k, name, seed] = Record(status="failed") if broken else Record(scores=found)
+    known = tb.estimator_names()
+    estimators = {name: tb.estimator(name if name in known else "wot") for name in scores if name != "oracle"}
+    notes = {scenario: "" for scenario, _, _ in records}
+    return collect(records, estimators, notes, dict(sweeps), kind=kind, name="made up", title="Made up")

@@ -13,9 +13,9 @@ LEVELS = {
     "core": 0,
     "numerics": 1,
     "fits": 2,
-    **dict.fromkeys(["estimators", "metrics", "simulators", "io"], 3),
-    **dict.fromkeys(["harness", "testing"], 4),
-    "report": 5,
+    **dict.fromkeys(["estimators", "metrics", "simulators", "io", "execution"], 3),
+    "harness": 4,
+    **dict.fromkeys(["report", "testing"], 5),
     "cli": 6,
 }
 PEERS = {"gwot", "ott", "jax", "torchsde", "wot", "moscot", "scanpy"}

@@ -11,18 +11,27 @@ if TYPE_CHECKING:
     from trajbench.core.snapshots import Snapshots
     from trajbench.core.truth import Simulation, Truth
     from trajbench.estimators.base import Estimator
+    from trajbench.execution.limits import Limits
     from trajbench.fits.fit import Fit
+    from trajbench.harness.command import Command
     from trajbench.harness.compare import compare
+    from trajbench.harness.ranking import leaderboard
     from trajbench.harness.run import run
+    from trajbench.harness.statistics import intervals, paired
+    from trajbench.harness.store import load_results
     from trajbench.io.read import read
     from trajbench.numerics.sinkhorn import sinkhorn
+    from trajbench.report.exports import export
+    from trajbench.report.page import write_report
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Command",
     "Estimator",
     "Fit",
     "InputError",
+    "Limits",
     "NotConverged",
     "NotOffered",
     "Priors",
@@ -33,7 +42,12 @@ __all__ = [
     "compare",
     "estimator",
     "estimator_names",
+    "export",
+    "intervals",
+    "leaderboard",
+    "load_results",
     "metrics",
+    "paired",
     "read",
     "register",
     "run",
@@ -41,6 +55,7 @@ __all__ = [
     "simulate",
     "sinkhorn",
     "testing",
+    "write_report",
 ]
 
 # Each name loads on first use, so importing the package costs nothing.
@@ -51,11 +66,18 @@ _HOMES = {
     "core.snapshots": ("Snapshots",),
     "core.truth": ("Simulation", "Truth"),
     "estimators.base": ("Estimator",),
+    "execution.limits": ("Limits",),
     "fits.fit": ("Fit",),
+    "harness.command": ("Command",),
     "harness.compare": ("compare",),
+    "harness.ranking": ("leaderboard",),
     "harness.run": ("run",),
+    "harness.statistics": ("intervals", "paired"),
+    "harness.store": ("load_results",),
     "io.read": ("read",),
     "numerics.sinkhorn": ("sinkhorn",),
+    "report.exports": ("export",),
+    "report.page": ("write_report",),
 }
 
 

@@ -28,12 +28,13 @@ def command(capsys, tmp_path, monkeypatch):
 def test_run_writes_its_three_files_and_can_be_reported_again(command, tmp_path):
     status, out, err = command(f"{RUN} --estimators wot exact-ot,entropic-ot --out here")
     assert status == 0
-    assert "[1/8] wot on ou" in err
+    assert "[1/8] oracle on ou" in err
     assert f"Report: {tmp_path / 'here' / 'report.html'}" in out
     assert {path.name for path in (tmp_path / "here").iterdir()} == {
         "results.nc",
         "results.csv",
         "report.html",
+        "tasks",
     }
     assert xr.load_dataset("here/results.nc")["estimator"].values[:3].tolist() == [
         "wot",
@@ -51,18 +52,41 @@ def table(tmp_path):
     data = tb.simulate("ou", rng=0, n_times=3, n_cells=20).data
     stages = pd.Series(data.time).map({0: "early", 0.5: "mid", 1: "late"})
     pd.DataFrame(data.x, columns=["a", "b"]).assign(Stage=stages).to_csv(tmp_path / "cells.csv")
-    return "compare cells.csv --time stage --time-map early=0 mid=1 late=2 --estimators wot"
+    return "compare cells.csv --time stage --time-map early=0 mid=1 late=2 --estimators wot --jobs 0"
 
 
 def test_compare_never_replaces_other_results(command, table, tmp_path):
     assert command(f"{table} --seeds 2")[0] == command(f"{table} --seeds 2")[0] == 0
     assert {path.name for path in (tmp_path / "runs").iterdir()} == {"cells", "cells-2"}
-    assert command(f"{table} --seeds 2 --out runs/cells")[0] == 0  # the same request
-    status, _, err = command(f"{table} --seeds 3 --out runs/cells")
-    assert (status, "--overwrite" in err) == (2, True)
-    assert xr.load_dataset("runs/cells/results.nc").sizes["seed"] == 2
-    assert command(f"{table} --seeds 3 --out runs/cells --overwrite")[0] == 0
-    assert xr.load_dataset("runs/cells/results.nc").sizes["seed"] == 3
+    xr.testing.assert_identical(*(tb.load_results(f"runs/{name}") for name in ("cells", "cells-2")))
+    assert command(f"{table} --seeds 3 --out runs/cells")[0] == 0
+    assert [tb.load_results(f"runs/{at}").sizes["seed"] for at in ("cells", "cells/earlier/1")] == [3, 2]
+    assert (tmp_path / "runs/cells/earlier/1/report.html").exists()
+
+    (tmp_path / "other.csv").write_bytes((tmp_path / "cells.csv").read_bytes())
+    for line in (table.replace("cells.csv", "other.csv"), RUN):
+        status, _, err = command(f"{line} --out runs/cells")
+        assert (status, "--overwrite" in err) == (2, True)
+    assert command(f"{RUN} --estimators wot --out runs/cells --overwrite")[0] == 0
+    assert tb.load_results("runs/cells").attrs["kind"] == "simulated"
+
+
+def test_an_unfinished_run_resumes_in_its_folder(command, tmp_path):
+    assert command(f"{RUN} --estimators wot --jobs 0")[0] == 0
+    for path in (tmp_path / "runs" / "quick").glob("r*"):
+        path.unlink()
+    assert "has not finished" in command("report runs/quick")[2]
+    status, _, err = command(f"{RUN} --estimators wot --jobs 0")
+    assert (status, err) == (0, "")  # no task started
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["quick"]
+
+
+def test_a_dry_run_lists_the_tasks_and_writes_nothing(command, tmp_path):
+    status, out, _ = command("run quick --dry-run --estimators wot --scenarios ou line --seeds 3")
+    assert status == 0
+    assert out.splitlines()[-2:] == ["line\toracle\tseed 2", "36 tasks."]
+    assert len(set(out.splitlines())) == 37
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -76,6 +100,13 @@ def test_compare_never_replaces_other_results(command, table, tmp_path):
         ("compare cells.csv --time stage --time-map early", "LABEL=NUMBER"),
         ("compare cells.csv --time stage --sigma 0", "sigma must be above 0"),
         ("compare none.csv --time t", "no such file"),
+        ("run none.toml", "no suite file"),
+        (f"{RUN} --jobs -1", "jobs must be"),
+        (f"{RUN} --seconds 0", "seconds must be above 0"),
+        (f"{RUN} --jobs 2 --scheduler here", "not both"),
+        (f"{RUN} --estimators nowhere:Mine", "No module named 'nowhere'"),
+        ("check", "no baseline"),
+        ("check --baseline cells.csv --update", "not a baseline"),
         ("report nowhere", "no results.nc"),
     ],
 )

@@ -28,9 +28,8 @@ def test_nothing_of_the_held_out_time_reaches_a_method():
     rng, time = np.random.default_rng(0), np.tile([0, 1, 2], 20)
     counts, other = rng.poisson(3, (60, 80)), rng.poisson(np.arange(80), (60, 80))
     for matrix in (counts, np.where(time[:, None] == 1, other, counts)):
-        tb.compare(
-            tb.Snapshots(counts=matrix, time=time), tb.Priors(growth=time), estimators=[Spy()], seeds=1
-        )
+        data = tb.Snapshots(counts=matrix, time=time)
+        tb.compare(data, tb.Priors(growth=time), estimators=[Spy()], seeds=1, jobs=0)
     np.testing.assert_equal(seen[0], seen[1])
     assert set(seen[0][1]) == set(seen[0][2]) == {0, 2}
 
@@ -49,14 +48,14 @@ def test_a_collapsed_prediction_does_not_win_after_preprocessing():
 def test_row_order_makes_no_difference():
     data = tb.simulate("ou", rng=0, n_times=3, n_cells=30).data
     first, second = (
-        tb.compare(d, estimators=["wot"], seeds=2) for d in (data, data.subset(slice(None, None, -1)))
+        tb.compare(d, estimators=["wot"], seeds=2, jobs=0) for d in (data, data.subset(slice(None, None, -1)))
     )
     np.testing.assert_array_equal(first["value"], second["value"])
 
 
 def test_a_time_with_too_few_cells_is_named_and_not_held_out():
     rng = np.random.default_rng(0)
-    results = tb.compare(course([rng.normal(size=(n, 2)) for n in (1, 3, 12, 5)]), seeds=2)
+    results = tb.compare(course([rng.normal(size=(n, 2)) for n in (1, 3, 12, 5)]), seeds=2, jobs=0)
     assert results["scenario"].values.tolist() == ["time 2"]
     assert "under 4 cells: time '1.0'" in results.attrs["source"]
     assert (results["status"] == "ok").all()

@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from support import made_up
 
 import trajbench as tb
 from trajbench.harness import store
 from trajbench.harness.ranking import leaderboard
-from trajbench.harness.results import collect
-from trajbench.harness.tasks import Record
 
 SMALL = {"small": partial(tb.simulate, "tristable", n_times=3, n_cells=40)}
 
@@ -84,20 +83,10 @@ def test_a_score_does_not_depend_on_what_else_runs(results):
 
 def test_results_survive_the_store(results, tmp_path):
     store.save(results, tmp_path)
-    xr.testing.assert_identical(store.load(tmp_path), results)
+    xr.testing.assert_identical(store.load_results(tmp_path), results)
     table = pd.read_csv(tmp_path / "results.csv")
     np.testing.assert_allclose(table["value"], results["value"].values.ravel())
     assert "'=1+1" in set(table["estimator"])
-
-
-def made_up(scores):
-    """Results from {estimator: {metric: a value for each seed}}."""
-    records = [
-        Record("s", name, seed, scores={m: v[seed] for m, v in row.items()}, picture=np.zeros((1, 1, 2)))
-        for name, row in scores.items()
-        for seed in range(3)
-    ]
-    return collect(records, {name: tb.estimator(name) for name in scores if name != "oracle"}, {"s": ""})
 
 
 def test_null_floor_and_skill_by_hand():

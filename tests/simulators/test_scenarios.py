@@ -149,3 +149,14 @@ def test_an_explosion_is_found_before_the_cells_are_simulated(setting, function,
 def test_a_bad_scenario_stops_with_the_cause(name, changes, message):
     with pytest.raises(tb.InputError, match=message):
         tb.simulate(name, rng=0, **changes)
+
+
+@pytest.mark.parametrize("name", ["bistable", "three-gene-tigon", "random-landscape"])
+def test_added_dimensions_are_stationary_noise_and_change_nothing_else(name):
+    plain, wide = (tb.simulate(name, rng=0, n_cells=20, **more) for more in ({}, {"dimension": 9}))
+    dim, (start, end) = plain.data.dim, plain.data.times[[0, -1]]
+    first, last = (wide.truth.marginal(t, 1500, rng=0) for t in (start, end))
+    assert wide.data.dim - dim >= 4
+    assert tb.metrics.energy(first[:, dim:], last[:, dim:]) < 0.02 * first[:, dim:].std()
+    true = plain.truth.marginal(end, 1500, rng=1)
+    assert tb.metrics.energy(last[:, :dim], true) < 0.02 * true.std()

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trajbench.core import registry
+from trajbench.core.errors import InputError
 
 
 def show(topic: str) -> None:
@@ -18,8 +19,15 @@ def show(topic: str) -> None:
 
 
 def _estimators() -> dict[str, str]:
-    made = map(registry.estimator, registry.estimator_names())
-    return {e.name: f"({e.family}) {(e.__doc__ or '').partition(chr(10))[0]}" for e in made}
+    return {name: _summary(name) for name in registry.estimator_names()}
+
+
+def _summary(name: str) -> str:
+    try:
+        estimator = registry.estimator(name)
+    except InputError as error:  # another package's entry point must not hide the rest
+        return str(error)
+    return f"({estimator.family}) {(estimator.__doc__ or '').partition(chr(10))[0]}"
 
 
 def _scenarios() -> dict[str, str]:
@@ -33,9 +41,9 @@ def _metrics() -> dict[str, str]:
 
 
 def _suites() -> dict[str, str]:
-    from trajbench.harness.suites import SUITES
+    from trajbench.harness.suite_file import BUILT_IN, read
 
-    return {name: suite.summary for name, suite in SUITES.items()}
+    return {name: read(path).summary for name, path in BUILT_IN.items()}
 
 
 _TOPICS: dict[str, Callable[[], dict[str, str]]] = {

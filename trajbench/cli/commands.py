@@ -1,7 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that help is instant."""
 
 import ast
-import hashlib
+import os
 import sys
 from enum import StrEnum
 from functools import partial
@@ -22,10 +22,20 @@ app = typer.Typer(
 
 Out = Annotated[
     Path | None,
-    typer.Option(help="Folder for results.nc, results.csv and report.html. By default a new one in runs/."),
+    typer.Option(help="Folder for the results, where a second run resumes. By default one in runs/."),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the results of another run in --out.")]
-Estimators = Annotated[list[str] | None, typer.Option(help="Estimators to run. The controls always run.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the results that are in --out.")]
+Estimators = Annotated[list[str] | None, typer.Option(help="Estimators to run: names, or module:Class.")]
+Jobs = Annotated[
+    int | None, typer.Option(help="Worker processes; by default one for each core. 0 runs here, unlimited.")
+]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run the tasks on.")]
+Seconds = Annotated[float | None, typer.Option(help="Each task's limit of time; by default an hour.")]
+Memory = Annotated[float | None, typer.Option(help="Each task's limit of memory; by default the machine's.")]
+Threads = Annotated[int | None, typer.Option(help="Each task's limit of threads; by default one.")]
+Retry = Annotated[
+    bool, typer.Option("--retry-failed", help="Run again the stored tasks that did not end well.")
+]
 _LISTS = ("--estimators", "--scenarios", "--features", "--time-map", "--set")
 
 
@@ -38,24 +48,62 @@ class Topic(StrEnum):
 
 @app.command()
 def run(
-    suite: Annotated[str, typer.Argument(help="A suite's name, such as quick.")],
+    suite: Annotated[str, typer.Argument(help="A suite's name, such as quick, or a TOML file.")],
     out: Out = None,
     estimators: Estimators = None,
     scenarios: Annotated[list[str] | None, typer.Option(help="Scenarios in place of the suite's.")] = None,
     seeds: Annotated[int | None, typer.Option(help="Simulations of each scenario.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the suite and list its tasks.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    seconds: Seconds = None,
+    memory_gb: Memory = None,
+    threads: Threads = None,
+    retry_failed: Retry = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate, fit and score a suite, and write its report."""
-    from trajbench.cli.output import publish
+    """Simulate, fit and score a suite, with the controls, and write its report."""
+    from trajbench.cli.output import list_tasks, publish
+    from trajbench.harness.suite import plan
 
-    estimators, scenarios = _split(estimators), _split(scenarios)
-    publish(
-        partial(tb.run, suite, estimators=estimators, scenarios=scenarios, seeds=seeds),
-        f"run {suite} {(estimators, scenarios, seeds)}",
-        out,
-        suite,
-        overwrite,
-    )
+    limits = _given(seconds=seconds, memory_gb=memory_gb, threads=threads)
+    choices = _given(estimators=_split(estimators), scenarios=_split(scenarios), seeds=seeds, limits=limits)
+    planned = plan(suite, **choices)
+    if dry_run:
+        list_tasks(planned)
+        return
+    how = _given(jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite)
+    publish(partial(tb.run, suite, **choices, **how), out, planned.name)
+
+
+@app.command()
+def check(
+    update: Annotated[bool, typer.Option("--update", help="Measure and store the baselines anew.")] = False,
+    estimators: Estimators = None,
+    baseline: Annotated[Path, typer.Option(help="The file of baselines.")] = Path("results/baseline.json"),
+    suite: Annotated[str, typer.Option(help="A suite's name, or a TOML file.")] = "gate",
+    first_seed: Annotated[int, typer.Option(min=0, help="Check on other seeds, from this one.")] = 0,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fail if any estimator is less accurate than its stored baseline."""
+    from trajbench.cli.output import progress_bar, say
+    from trajbench.harness import gate
+    from trajbench.harness.runner import Options
+    from trajbench.harness.suite import plan
+
+    planned = plan(suite, _split(estimators))
+    with progress_bar() as advance:
+        options = Options(jobs=jobs, scheduler=scheduler, progress=advance)
+        if update:
+            say(f"{baseline} now holds {gate.update(planned, baseline, options)} scores.")
+            return
+        verdict = gate.check(planned, baseline, options, first_seed)
+    for line in (*verdict.remarks, *verdict.faults):
+        say(line)
+    if verdict.faults:
+        raise TrajbenchError("The accuracy gate is not passed.")
+    say(f"All {verdict.n_checked} scores are within their tolerances.")
 
 
 @app.command()
@@ -71,6 +119,12 @@ def compare(
     ] = None,
     sigma: Annotated[float | None, typer.Option(help="The noise σ, if known. By default estimated.")] = None,
     seeds: Annotated[int, typer.Option(help="Random splits of each held-out snapshot.")] = 10,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    seconds: Seconds = None,
+    memory_gb: Memory = None,
+    threads: Threads = None,
+    retry_failed: Retry = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Rank estimators on your own time course, by leaving out each inner time in turn."""
@@ -79,15 +133,14 @@ def compare(
     priors, names = tb.Priors(sigma=sigma), _split(estimators)
     data = tb.read(file, time, features=_split(features), embedding=embedding, time_map=_mapping(time_map))
     say(data.source)
-    with file.expanduser().open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    request = f"compare {digest} {(time, names, features, embedding, time_map, sigma, seeds)}"
+    limits = tb.Limits(**_given(seconds=seconds, memory_gb=memory_gb, threads=threads))
+    how = _given(
+        limits=limits, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite
+    )
     publish(
-        partial(tb.compare, data, priors, estimators=names, seeds=seeds),
-        request,
+        partial(tb.compare, data, priors, estimators=names, seeds=seeds, name=file.name, **how),
         out,
         file.stem,
-        overwrite,
     )
 
 
@@ -119,12 +172,20 @@ def simulate(
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(help="A folder that holds results.nc.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(help="A folder that holds results.nc.")],
+    export: Annotated[
+        bool, typer.Option("--export", help="Also write tables, figures and BibTeX for a paper, in export/.")
+    ] = False,
+) -> None:
     """Print a finished run's leaderboard, and write its page again."""
-    from trajbench.cli.output import present
-    from trajbench.harness.store import load
+    from trajbench.cli.output import present, say
 
-    present(load(folder), folder)
+    results = tb.load_results(folder)
+    present(results, tb.write_report(results, folder))
+    if export:
+        tb.export(results, folder / "export")
+        say(f"Tables, figures and references: {(folder / 'export').resolve()}")
 
 
 @app.command("list")
@@ -134,6 +195,10 @@ def list_(topic: Annotated[Topic | None, typer.Argument(help="By default all fou
 
     for name in [topic] if topic else Topic:
         show(name.value)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _split(values: list[str] | None) -> list[str] | None:
@@ -166,7 +231,7 @@ def _setting(pair: str) -> tuple[str, Any]:
 
 def _spread_lists(words: list[str]) -> list[str]:
     """Read `--estimators a b` as `--estimators a --estimators b`, once the command has its argument."""
-    if len(words) < 2 or words[1].startswith("-"):
+    if len(words) < 2 or (words[1].startswith("-") and words[0] != "check"):
         return words
     spread, option = list[str](), ""
     for word in words:
@@ -180,6 +245,8 @@ def _spread_lists(words: list[str]) -> list[str]:
 
 def main(words: list[str] | None = None) -> None:
     """Run a command. A named failure becomes one message and a non-zero exit status."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for an estimator named as module:Class
     try:
         app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="trajbench")
     except (TrajbenchError, OSError) as error:

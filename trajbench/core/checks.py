@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trajbench.core.errors import InputError
+from trajbench.core.errors import InputError, TooLarge
 from trajbench.core.types import Array, Matrix, Seed
 
 
@@ -155,4 +155,4 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 
     free = psutil.virtual_memory().available
     if n_bytes > 0.8 * free:
-        raise InputError(f"{what} needs {n_bytes / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. {remedy}")
+        raise TooLarge(f"{what} needs {n_bytes / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. {remedy}")

@@ -12,8 +12,16 @@ class InputError(TrajbenchError, ValueError):
     """The data, a prior or a setting cannot be used."""
 
 
+class TooLarge(InputError, MemoryError):
+    """The work would not fit in memory, and was not started."""
+
+
 class NotOffered(TrajbenchError):
     """A fit was asked for something that its method does not give."""
+
+
+class BadAnswer(TrajbenchError):
+    """A method gave something that cannot be scored."""
 
 
 class NotConverged(TrajbenchError):

@@ -1,7 +1,8 @@
 """Estimators and scenarios by name. Each is imported only when it is asked for."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from functools import cache
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -35,21 +36,63 @@ def register(cls: E) -> E:
     return cls
 
 
+def registered() -> list["type[Estimator]"]:
+    """The classes given to `register` in this process."""
+    return list(_registered.values())
+
+
+def built_in_names() -> list[str]:
+    """The names of trajbench's own estimators."""
+    return list(_BUILT_IN)
+
+
+def control_names() -> list[str]:
+    """The names of the estimators that set the null of a benchmark."""
+    own = [name for name, home in _BUILT_IN.items() if home.startswith("controls.")]
+    return own + [name for name, cls in _registered.items() if cls.family == "controls"]
+
+
 def estimator_names() -> list[str]:
-    """The name of every estimator."""
-    return [*_BUILT_IN, *_registered]
+    """The name of every estimator: built in, registered, or an entry point of an installed package."""
+    return list({**_BUILT_IN, **_registered, **_entry_points()})
 
 
 def estimator(name: str, /, **settings: Any) -> "Estimator":
-    """The estimator called `name`, with any of its settings changed."""
-    if name not in estimator_names():
+    """The estimator called `name`, or the one at ``module:Class``, with any of its settings changed."""
+    if name in _BUILT_IN:
+        found = resolve_name(f"trajbench.estimators.{_BUILT_IN[name]}")
+    elif name in estimator_names() or ":" in str(name):
+        found = _registered.get(name) or _outside(name, _entry_points().get(name, name))
+    else:
         raise unknown_name("estimator", name, estimator_names())
-    cls = _registered.get(name) or resolve_name(f"trajbench.estimators.{_BUILT_IN[name]}")
-    valid = [field.name for field in fields(cls)]
-    for key in settings:
-        if key not in valid:
-            raise unknown_name(f"{name} setting", key, valid)
-    return cls(**settings)
+    return getattr(found, "made" if isinstance(found, type) else "changed")(**settings)
+
+
+@cache
+def _entry_points() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    points = entry_points(group="trajbench.estimators")
+    return {point.name: f"{point.module}:{point.attr}" for point in points if point.name != "oracle"}
+
+
+def _outside(name: str, home: str) -> Any:
+    """An Estimator class, or an instance of one."""
+    base = resolve_name("trajbench.estimators.base:Estimator")
+    module_name, _, attribute = home.partition(":")
+    try:
+        module = import_module(module_name)
+    except Exception as error:
+        raise InputError(f"Cannot import the estimator {name!r}: {type(error).__name__}: {error}") from error
+    members = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, base)
+        or (isinstance(value, type) and issubclass(value, base) and value is not base)
+    }
+    if attribute not in members:
+        raise unknown_name(f"Estimator in {module_name}", attribute, members)
+    return members[attribute]
 
 
 def scenarios() -> Mapping[str, Any]:

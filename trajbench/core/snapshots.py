@@ -15,7 +15,7 @@ from trajbench.core.types import Array, Matrix
 # Found by name when x is first needed, because core imports no algorithms.
 _PREPROCESS = "trajbench.numerics.preprocessing:embed"
 LAYERS = ("counts", "expression", "spliced", "unspliced")
-_PER_CELL = ("time", "spatial", "labels", "cell_names", *LAYERS)
+PER_CELL = ("time", "spatial", "labels", "cell_names", *LAYERS)
 
 
 class Snapshots:
@@ -82,7 +82,7 @@ class Snapshots:
     def _check_shapes(self) -> None:
         if self._x is None and self.genes is None:
             raise InputError("Snapshots needs x, or counts, expression or spliced to make it from.")
-        for name in _PER_CELL:
+        for name in PER_CELL:
             array = getattr(self, name)
             if array is not None and array.shape[0] != self.n_cells:
                 raise InputError(f"{name} has {array.shape[0]} rows, but there are {self.n_cells} cells.")
@@ -157,20 +157,20 @@ class Snapshots:
 
     def replace(self, **changes: Any) -> "Snapshots":
         """A copy with some arguments changed."""
-        kept = {name: getattr(self, name) for name in (*_PER_CELL, "gene_names", "source")}
+        kept = {name: getattr(self, name) for name in (*PER_CELL, "gene_names", "source")}
         return Snapshots(**{"x": self._x, **kept, **changes})
 
     def subset(self, rows: Any, **changes: Any) -> "Snapshots":
         """The cells at `rows` (indices or a mask), in the same space `x` unless `changes` replaces it."""
         rows = np.arange(self.n_cells)[rows]
-        kept = {name: getattr(self, name) for name in ("x", *_PER_CELL) if name not in changes}
+        kept = {name: getattr(self, name) for name in ("x", *PER_CELL) if name not in changes}
         return self.replace(**{name: a[rows] for name, a in kept.items() if a is not None}, **changes)
 
     def __len__(self) -> int:
         return self.n_cells
 
     def __repr__(self) -> str:
-        held = ["x"] * self.x_is_given + [name for name in _PER_CELL if getattr(self, name) is not None]
+        held = ["x"] * self.x_is_given + [name for name in PER_CELL if getattr(self, name) is not None]
         return f"Snapshots({self.n_cells} cells, {len(self.times)} times, with {', '.join(held)})"
 
 

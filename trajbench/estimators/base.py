@@ -1,14 +1,15 @@
 """The one interface that every method implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from trajbench.core import checks
-from trajbench.core.errors import InputError
+from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import LAYERS, Snapshots
 from trajbench.core.types import Seed
@@ -16,6 +17,7 @@ from trajbench.fits.fit import Fit, Solution
 from trajbench.fits.frame import Frame
 from trajbench.numerics.noise import estimate_sigma
 
+PRESETS = ("smoke", "gate", "paper")
 _LARGEST_LOG_GROWTH = 50
 
 
@@ -34,7 +36,7 @@ class Estimator(ABC):
 
     Attributes
     ----------
-    name, family, citation
+    name, family, citation, bibtex
         How the method is listed and credited. The family "controls" marks the nulls of a benchmark.
     outputs
         What its fits give. Override `offers` if that depends on the input.
@@ -45,6 +47,8 @@ class Estimator(ABC):
         replaced by the shared estimate.
     uses
         Priors and gene matrices that it reads when they are given. It is shown no others.
+    presets
+        Settings for a method that trains: "smoke" and "gate" for quick checks, and "paper" as published.
     rescale
         False keeps the user's units, for comparisons with closed forms and other packages.
     """
@@ -52,10 +56,12 @@ class Estimator(ABC):
     name: ClassVar[str]
     family: ClassVar[str]
     citation: ClassVar[str] = ""
+    bibtex: ClassVar[str] = ""
     outputs: ClassVar[frozenset[str]]
     min_times: ClassVar[int] = 2
     needs: ClassVar[frozenset[str]] = frozenset()
     uses: ClassVar[frozenset[str]] = frozenset({"terminal", "n_states", "population"})
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     rescale: bool = setting(True, checks.flag)
 
@@ -65,6 +71,37 @@ class Estimator(ABC):
             if "check" in f.metadata and not (value is None and f.default is None):
                 f.metadata["check"](f"The setting {f.name} of {self.name}", value)
 
+    @classmethod
+    def made(cls, **settings: Any) -> Self:
+        """The constructor, with an InputError for a misspelt setting or an unfinished class."""
+        for fact in ("name", "family", "outputs"):
+            if not hasattr(cls, fact):
+                raise InputError(f"The estimator {cls.__name__} must declare its {fact}.")
+        cls._check_names(settings)
+        try:
+            return cls(**settings)
+        except TypeError as error:
+            raise InputError(f"Cannot make the estimator {cls.name}: {error}.") from error
+
+    def changed(self, **settings: Any) -> Self:
+        """A copy with some settings changed."""
+        self._check_names(settings)
+        return replace(self, **settings)
+
+    def preset(self, name: str) -> Self:
+        """A copy in which the preset replaces each setting that still has its default."""
+        if name not in (*PRESETS, *self.presets):
+            raise unknown_name("preset", name, {*PRESETS, *self.presets})
+        given = {f.name for f in fields(self) if repr(getattr(self, f.name)) != repr(f.default)}
+        return self.changed(**{k: v for k, v in self.presets.get(name, {}).items() if k not in given})
+
+    @classmethod
+    def _check_names(cls, settings: Iterable[str]) -> None:
+        valid = [f.name for f in fields(cls)]
+        for key in settings:
+            if key not in valid:
+                raise unknown_name(f"{cls.name} setting", key, valid)
+
     @abstractmethod
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         """Run the method on checked input, in standard units and with rows sorted by time and content."""
@@ -72,6 +109,10 @@ class Estimator(ABC):
     def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
         """The outputs of a fit to this input."""
         return self.outputs
+
+    def files(self) -> Sequence[Path]:
+        """Files that its results depend on, such as weights. A stored task is stale once one has changed."""
+        return ()
 
     def why_not(self, data: Snapshots, priors: Priors) -> str | None:
         """The reason why the method does not apply to this input, or None if it does."""

@@ -141,7 +141,8 @@ class Couplings:
         """Relative growth of the sources before interval i's transport, and of the targets after it."""
         plan = self.plans[i]
         before = log_softmax(plan.log_row_mass) - log_softmax(self.supports[i].log_weights)
-        return before, log_softmax(self.supports[i + 1].log_weights) - log_softmax(plan.T.log_row_mass)
+        after = log_softmax(self.supports[i + 1].log_weights) - log_softmax(plan.T.log_row_mass)
+        return before, np.where(np.isfinite(after), after, 0.0)  # a target that nothing reaches
 
     def _read(self, i: int, values: Array) -> Array:
         """Values on the support at time i, as values of the cells observed then."""

@@ -1,6 +1,9 @@
 """Ranking estimators on a user's time course, by leaving out each inner time in turn."""
 
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +14,13 @@ from trajbench.core.errors import InputError, listing
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
+from trajbench.execution.limits import Limits
+from trajbench.harness import store
+from trajbench.harness.cases import Case, Source, Trial, stream
+from trajbench.harness.entrants import Estimators, with_controls
 from trajbench.harness.results import collect
+from trajbench.harness.runner import Options, Progress, Runner
 from trajbench.harness.scores import Reference
-from trajbench.harness.tasks import Case, Estimators, Progress, Trial, run_cases, stream, with_controls
 from trajbench.numerics.preprocessing import Preprocessing, out_of_sample_scale
 
 _LEAST_CELLS = 4  # two halves, each with a pair for the energy distance
@@ -26,13 +33,21 @@ def compare(
     *,
     estimators: Estimators | None = None,
     seeds: int = 10,
+    name: str = "data",
+    limits: Limits | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    retry_failed: bool = False,
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Predict each inner snapshot from the others. Returns a Dataset laid out as `run`'s.
 
     Each estimator is fitted once for each held-out time, and so is the standard preprocessing if the data
     needs it. Each of `seeds` then splits the held-out cells in two: one half is the reference, and the
-    other is the oracle's answer. `estimators` and `progress` are as in `run`; by default all estimators run.
+    other is the oracle's answer. By default all estimators run. `name` tells this data set's results from
+    another's in `out`, and the other arguments are as in `run`.
     """
     if not isinstance(data, Snapshots):
         raise InputError(f"data must be Snapshots, not {type(data).__name__}. See trajbench.read.")
@@ -51,12 +66,29 @@ def compare(
             "has that many. The time must be the time of capture, which many cells share."
         )
     priors = (priors or Priors()).matched_to(data)
-    cases = (_case(data, priors, k, seeds) for k in usable)
-    records, notes = run_cases(cases, len(usable), methods, progress)
+    sources = [
+        Source(f"time {data.times[k]:.10g}", range(seeds), partial(_case, data, priors, k, seeds), heavy=True)
+        for k in usable
+    ]
+    folder, limits = store.claim(out, "measured", name, overwrite), limits or Limits()
+    options = Options(
+        out=folder, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, progress=progress
+    )
+    with closing(Runner(sources, methods.values(), limits, options)) as runner:
+        records, notes = runner.run(sources, methods)
     source = data.source
     if small := [data.times[k] for k in inner if k not in usable]:
         source += f" Not held out, having under {_LEAST_CELLS} cells: time {listing(small)}."
-    return collect(records, methods, notes, kind="measured", title="Held-out times", source=source.strip())
+    about: dict[str, Any] = {
+        "kind": "measured",
+        "name": name,
+        "title": "Held-out times",
+        "source": source.strip(),
+    }
+    results = collect(records, methods, notes, **about)
+    if folder:
+        store.save(results, folder, overwrite)
+    return results
 
 
 def _case(data: Snapshots, priors: Priors, k: int, seeds: int) -> Case:
@@ -74,7 +106,7 @@ def _case(data: Snapshots, priors: Priors, k: int, seeds: int) -> Case:
         note += f" Preprocessing, fitted on the cells shown: {steps.describe()}."
     cells = x[held][np.lexsort(x[held].T[::-1])]  # sorted, so that the splits ignore the file's row order
     trials = [_trial(t, cells, seed) for seed in range(seeds)]
-    return Case(f"time {t:.10g}", note, data.subset(kept, x=x[kept]), priors.subset(kept, len(data)), trials)
+    return Case(note, data.subset(kept, x=x[kept]), priors.subset(kept, len(data)), trials)
 
 
 def _trial(t: float, cells: Array, seed: int) -> Trial:

@@ -1,6 +1,8 @@
 """The results of a run as one Dataset: raw values with their floor, null and skill."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -8,52 +10,63 @@ import xarray as xr
 
 from trajbench import __version__
 from trajbench.estimators.base import Estimator
+from trajbench.harness.cases import ORACLE
 from trajbench.harness.scores import METRICS
-from trajbench.harness.tasks import ORACLE, Record
+from trajbench.harness.tasks import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TASK = ("scenario", "estimator", "seed")
 _STANDARD_ERRORS = 3
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # in the repr of a function, and new in each process
+_OF_TASKS = [f.name for f in fields(Record) if f.name not in ("scores", "picture")]
 
 
 def collect(
-    records: Sequence[Record],
+    records: Mapping[tuple[str, str, int], Record],
     estimators: Mapping[str, Estimator],
     notes: Mapping[str, str],
+    sweeps: Mapping[str, tuple[str, str, str]] = {},
+    tuning: Mapping[str, str] = {},
     **attributes: str,
 ) -> xr.Dataset:
-    """Lay out one record for each scenario, estimator and seed. `docs/results.md` lists the variables."""
-    labels, seeds = [*estimators, ORACLE], sorted({record.seed for record in records})
-    names = [name for name in METRICS if any(name in record.scores for record in records)]
-    by_task = {(record.scenario, record.estimator, record.seed): record for record in records}
-    ordered = [by_task[scenario, label, seed] for scenario in notes for label in labels for seed in seeds]
+    """Lay out one record for each scenario, estimator and seed. `docs/results.md` lists the variables.
+
+    For a scenario that is a point of a sweep, `sweeps` has its base, the setting swept and its level.
+    """
+    labels, seeds = [*estimators, ORACLE], sorted({seed for _, _, seed in records})
+    scored = {name for record in records.values() for name in record.scores}
+    names = [name for name in METRICS if name in scored]
+    ordered = [records[scenario, label, seed] for scenario in notes for label in labels for seed in seeds]
     shape = (len(notes), len(labels), len(seeds))
     values = np.array([[record.scores.get(name, np.nan) for name in names] for record in ordered])
+    points = zip(*(sweeps.get(scenario, (scenario, "", "")) for scenario in notes), strict=True)
 
     def about_estimators(fact: Any, oracle: str = "") -> tuple[str, list[str]]:
         return "estimator", [*map(fact, estimators.values()), oracle]
 
+    def about_metrics(fact: str, dtype: type) -> tuple[str, np.ndarray]:
+        return "metric", np.array([getattr(METRICS[metric], fact) for metric in names], dtype)
+
     results = xr.Dataset(
         {
             "value": ((*TASK, "metric"), values.reshape(*shape, -1)),
-            **{
-                name: (TASK, np.reshape([getattr(record, name) for record in ordered], shape))
-                for name in ("status", "message", "seconds", "priors")
-            },
+            **{name: (TASK, np.reshape([getattr(r, name) for r in ordered], shape)) for name in _OF_TASKS},
             "picture": (
                 ("scenario", "estimator", "sample", "step", "axis"),
                 _pictures(ordered[:: len(seeds)], shape),
             ),
             "note": ("scenario", list(notes.values())),
+            **{k: ("scenario", list(v)) for k, v in zip(("base", "swept", "level"), points, strict=True)},
             "family": about_estimators(lambda estimator: estimator.family, ORACLE),
             "citation": about_estimators(lambda estimator: estimator.citation),
-            "settings": about_estimators(repr),
-            **{
-                name: ("metric", [getattr(METRICS[metric], name) for metric in names])
-                for name in ("title", "ranked", "higher_is_better")
-            },
+            "bibtex": about_estimators(lambda estimator: estimator.bibtex),
+            "settings": about_estimators(lambda estimator: _ADDRESS.sub("", repr(estimator))),
+            "tuning": ("estimator", [tuning.get(label, "") for label in labels]),
+            "title": about_metrics("title", str),
+            "ranked": about_metrics("ranked", bool),
+            "higher_is_better": about_metrics("higher_is_better", bool),
         },
-        coords={"scenario": list(notes), "estimator": labels, "seed": seeds, "metric": names},
+        coords={"scenario": list(notes), "estimator": labels, "seed": seeds, "metric": np.array(names, str)},
         attrs={
             "format_version": FORMAT_VERSION,
             "trajbench_version": __version__,
@@ -64,6 +77,21 @@ def collect(
     return _with_skill(results)
 
 
+def migrated(results: xr.Dataset) -> xr.Dataset:
+    """Format 1 as format 2. All that it held is kept, and what it lacked is empty."""
+    blank = Record()
+    added: dict[str, Any] = {
+        name: (TASK, np.full(results["status"].shape, getattr(blank, name)))
+        for name in _OF_TASKS
+        if name not in results
+    }
+    for dim, names in {"scenario": ("swept", "level"), "estimator": ("bibtex", "tuning")}.items():
+        added |= dict.fromkeys(names, (dim, [""] * results.sizes[dim]))
+    name = results.attrs["title"].removeprefix("Suite ") if results.attrs["kind"] == "simulated" else ""
+    results = results.assign(added | {"base": ("scenario", results["scenario"].values)})
+    return results.assign_attrs(format_version=2, name=name)
+
+
 def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> np.ndarray:
     """The records' pictures in one array, padded with NaN."""
     size = np.max([(1, 1, 2), *(r.picture.shape for r in records if r.picture is not None)], axis=0)
@@ -72,6 +100,11 @@ def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> np.ndarray:
         if record.picture is not None:
             slot[: len(record.picture), : record.picture.shape[1]] = record.picture
     return pictures.reshape(*shape[:2], *size)
+
+
+def failed(results: xr.Dataset) -> xr.DataArray:
+    """For each task, whether it ended in a way that counts against its method."""
+    return ~results["status"].isin(["ok", "not applicable"])
 
 
 def as_loss(results: xr.Dataset) -> xr.DataArray:

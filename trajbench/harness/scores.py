@@ -1,6 +1,6 @@
 """Which scores exist, and how an answer is held against a reference to get them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +51,8 @@ class Reference:
         A mask of the cells whose fates count: those not named in ``priors.terminal``.
     fates_are_named
         False if methods find their own states, which are then matched to the true ones.
+    wanted
+        The metrics to compute.
     """
 
     laws: Mapping[str, Mapping[float, Array]] = field(default_factory=dict)
@@ -63,6 +65,7 @@ class Reference:
     fates_are_named: bool = True
     drift: Array | None = None
     hidden_time: Array | None = None
+    wanted: Collection[str] = tuple(METRICS)
 
 
 def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> dict[str, float]:
@@ -74,7 +77,7 @@ def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> di
     for output, scorer in _SCORERS.items():
         if output in answer.offers:
             scores |= scorer(answer, reference, np.random.default_rng(seed))
-    return scores
+    return {name: value for name, value in scores.items() if name in reference.wanted}
 
 
 def _laws(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
@@ -82,7 +85,7 @@ def _laws(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[s
     for kind, samples in reference.laws.items():
         pairs = [(answer.marginal(t, reference.n_draws, rng), true) for t, true in samples.items()]
         scores[f"{kind}_energy"] = float(np.mean([metrics.energy(x, y) for x, y in pairs]))
-        for p in (1, 2):
+        for p in [p for p in (1, 2) if f"{kind}_w{p}" in reference.wanted]:
             scores[f"{kind}_w{p}"] = float(np.mean([metrics.wasserstein(x[:n], y[:n], p) for x, y in pairs]))
     return scores
 
@@ -91,10 +94,10 @@ def _paths(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
     if reference.paths is None:
         return {}
     paths, n = answer.paths(reference.path_times, len(reference.paths), rng), reference.n_transport
-    return {
-        "path_energy": metrics.path_energy(paths, reference.paths),
-        "path_w2": metrics.path_wasserstein(paths[:n], reference.paths[:n]),
-    }
+    scores = {"path_energy": metrics.path_energy(paths, reference.paths)}
+    if "path_w2" in reference.wanted:
+        scores["path_w2"] = metrics.path_wasserstein(paths[:n], reference.paths[:n])
+    return scores
 
 
 def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:

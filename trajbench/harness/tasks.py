@@ -1,126 +1,86 @@
-"""Fitting and scoring one estimator on one data set, whatever goes wrong."""
+"""The two calls that workers make: prepare a case, and fit and score one estimator on it."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 
-from trajbench.core import registry
-from trajbench.core.errors import InputError
-from trajbench.core.priors import Priors
-from trajbench.core.snapshots import Snapshots
+from trajbench.core.errors import BadAnswer
+from trajbench.core.snapshots import PER_CELL
 from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator
-from trajbench.harness.scores import Reference, score, sketch
-
-ORACLE = "oracle"
-Status: TypeAlias = Literal["ok", "not applicable", "failed", "out of memory"]
-Estimators: TypeAlias = str | Sequence[str | Estimator] | Mapping[str, Estimator]
-Progress: TypeAlias = Callable[[str, int, int], None]  # what starts now, tasks done, tasks in all
-_STREAMS = ("fit", "reference", "oracle", "score")
-
-
-def stream(seed: int, purpose: str) -> np.random.SeedSequence:
-    """Random numbers for one purpose, independent of the data's and of each other's."""
-    return np.random.SeedSequence(seed, spawn_key=(_STREAMS.index(purpose),))
+from trajbench.execution.clock import Clock
+from trajbench.execution.jobs import Status
+from trajbench.harness.answers import Answers
+from trajbench.harness.cases import Case, Trial, stream
+from trajbench.harness.fingerprint import Fingerprints
+from trajbench.harness.scores import score, sketch
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One scoring of a fit: the seed it is filed under, the reference, and the answer that sets the floor."""
-
-    seed: int
-    reference: Reference
-    oracle: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """A data set that each estimator is fitted to once."""
-
-    scenario: str
-    note: str
-    data: Snapshots
-    priors: Priors
-    trials: Sequence[Trial]
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Record:
-    """The outcome of one task."""
+    """How one estimator did in one trial. `docs/results.md` explains the fields."""
 
-    scenario: str
-    estimator: str
-    seed: int
     status: Status = "ok"
     message: str = ""
-    seconds: float = np.nan
+    traceback: str = ""
+    seconds: float = math.nan
+    cpu_seconds: float = math.nan
+    peak_mb: float = math.nan
     priors: str = ""
+    commit: str = ""
+    versions: str = ""
     scores: Mapping[str, float] = field(default_factory=dict)
     picture: Array | None = None
 
 
-def with_controls(chosen: Estimators) -> dict[str, Estimator]:
-    """The chosen estimators by label, followed by every control."""
-    if isinstance(chosen, Mapping):
-        labelled = list(chosen.items())
-    else:
-        items = [chosen] if isinstance(chosen, str | Estimator) else list(dict.fromkeys(chosen))
-        made = [item if isinstance(item, Estimator) else registry.estimator(item) for item in items]
-        labelled = [(estimator.name, estimator) for estimator in made]
-    controls = {
-        e.name: e for e in map(registry.estimator, registry.estimator_names()) if e.family == "controls"
-    }
-    estimators: dict[str, Estimator] = {}
-    for label, estimator in labelled:
-        if not isinstance(estimator, Estimator):
-            raise InputError(f"estimators[{label!r}] must be an Estimator, not {estimator!r}.")
-        if label in estimators or label == ORACLE or controls.get(label, estimator) != estimator:
-            raise InputError(f"The label {label!r} is taken. Give estimators as a dict with other labels.")
-        estimators[label] = estimator
-    return estimators | controls
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """What is known of a case without holding it: a digest of all that it holds, and the oracle's scores."""
+
+    digest: str
+    note: str
+    oracle: list[Record]
 
 
-def run_cases(
-    cases: Iterable[Case], n_cases: int, estimators: Mapping[str, Estimator], progress: Progress | None
-) -> tuple[list[Record], dict[str, str]]:
-    """Every estimator and the oracle on every case. Returns the records, and each scenario's note."""
-    records, notes, labels = list[Record](), {}, [*estimators, ORACLE]
-    for k, case in enumerate(cases):
-        notes[case.scenario] = case.note
-        for j, label in enumerate(labels):
-            if progress:
-                progress(f"{label} on {case.scenario}", k * len(labels) + j, n_cases * len(labels))
-            records.extend(_task(label, estimators.get(label), case))
-    return records, notes
+def prepare(make: Callable[[], Case], *_: Any) -> tuple[Prepared, Case]:
+    """The case that is kept for the estimators has no oracle, and so no true process."""
+    case = make()
+    oracle = [_scored(Record(), trial.oracle, trial) for trial in case.trials]
+    data, priors = case.data, case.priors.matched_to(case.data)
+    content = (
+        [getattr(data, name) for name in ("x", "gene_names", *PER_CELL)],
+        vars(priors),
+        [(t.seed, [getattr(t.reference, f.name) for f in fields(t.reference)]) for t in case.trials],
+    )
+    kept = Case(case.note, data, priors, [replace(trial, oracle=None) for trial in case.trials])
+    return Prepared(Fingerprints().of(content).digest, case.note, oracle), kept
 
 
-def _task(label: str, estimator: Estimator | None, case: Case) -> list[Record]:
-    """One record for each of the case's trials. No estimator stands for the oracle."""
-    blanks = [Record(case.scenario, label, trial.seed) for trial in case.trials]
-    if estimator is None:
-        return [_scored(blank, trial.oracle, trial) for blank, trial in zip(blanks, case.trials, strict=True)]
-    try:
-        if reason := estimator.why_not(case.data, case.priors):
-            return [replace(blank, status="not applicable", message=reason) for blank in blanks]
-        return list(_fitted(estimator, case, blanks))
-    except Exception as error:  # a method's failure is a result, and must not end the run
-        status: Status = "out of memory" if isinstance(error, MemoryError) else "failed"
-        return [replace(blank, status=status, message=f"{type(error).__name__}: {error}") for blank in blanks]
-
-
-def _fitted(estimator: Estimator, case: Case, blanks: list[Record]) -> Iterator[Record]:
-    start = time.perf_counter()
-    fit = estimator.fit(case.data, case.priors, stream(case.trials[0].seed, "fit"))
-    seconds = time.perf_counter() - start
+def perform(estimator: Estimator, clock: Clock, case: Case) -> tuple[list[Record], None]:
+    """One record for each of the case's trials."""
+    with clock.running("answer"):
+        reason = estimator.why_not(case.data, case.priors)
+    if reason:
+        return [Record(status="not applicable", message=reason)] * len(case.trials), None
+    with clock.fitting() as cost:
+        fit = estimator.fit(case.data, case.priors, stream(case.trials[0].seed, "fit"))
+    answers = Answers(fit, clock)
+    for output in sorted(fit.offers & {"pseudotime", "growth"}):  # checked even where they are not scored
+        getattr(answers, output)()
     priors = [*fit.priors.given, *["estimated sigma"] * ("sigma" in fit.diagnostics.chosen)]
-    for blank, trial in zip(blanks, case.trials, strict=True):
-        yield _scored(replace(blank, seconds=seconds, priors=", ".join(priors)), fit, trial)
+    message = "" if fit.diagnostics.converged else "It used up its budget before it converged."
+    record = Record(priors=", ".join(priors), message=message, **asdict(cost))
+    return [_scored(record, answers, trial) for trial in case.trials], None
 
 
 def _scored(record: Record, answer: Any, trial: Trial) -> Record:
     seed = stream(trial.seed, "score")
     picture = sketch(answer, trial.reference, seed) if trial.seed == 0 else None
-    return replace(record, scores=score(answer, trial.reference, seed), picture=picture)
+    scores = score(answer, trial.reference, seed)
+    for name, value in scores.items():
+        if not np.isfinite(value):
+            raise BadAnswer(f"The answers are so far off that {name} is {value}.")
+    return replace(record, scores=scores, picture=None if picture is None else picture.astype(np.float32))

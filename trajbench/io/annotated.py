@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from trajbench.core.errors import InputError
+from trajbench.core.priors import Priors
 from trajbench.io.columns import measurements, position
 from trajbench.numerics.preprocessing import is_counts
 
@@ -62,3 +66,18 @@ def from_anndata(
     else:
         raise InputError(f"It has no X. Name an embedding: obsm holds {list(adata.obsm)}.")
     return {**arguments, **found, "source": f"{origin}: {adata.n_obs:,} cells; {what}, from {where}."}
+
+
+def add_priors(adata: Any, priors: Priors) -> None:
+    """Write the priors as obs["prior_growth"], obs["prior_terminal"] and uns["priors"]."""
+    stored = {name: getattr(priors, name) for name in priors.given}
+    if priors.growth is not None:
+        adata.obs["prior_growth"] = stored.pop("growth")
+    if priors.terminal is not None:
+        codes = np.full(adata.n_obs, -1)
+        for k, rows in enumerate(stored.pop("terminal").values()):
+            codes[rows] = k
+        adata.obs["prior_terminal"] = pd.Categorical.from_codes(codes, list(priors.terminal))
+    if priors.population is not None:
+        stored["population"] = np.array(list(priors.population.items()))
+    adata.uns["priors"] = stored

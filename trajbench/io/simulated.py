@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from trajbench import __version__
-from trajbench.core.priors import Priors
 from trajbench.core.truth import Simulation
+from trajbench.io.annotated import add_priors
 
 
 def to_anndata(simulation: Simulation, **about: Any) -> anndata.AnnData:
@@ -34,7 +34,7 @@ def to_anndata(simulation: Simulation, **about: Any) -> anndata.AnnData:
         "held_out": simulation.held_out,
         **about,
     }
-    _add_priors(adata, simulation.priors)
+    add_priors(adata, simulation.priors)
 
     for place, outputs in (
         (adata.obs, {"pseudotime": "true_time", "growth": "true_growth"}),
@@ -53,17 +53,3 @@ def to_anndata(simulation: Simulation, **about: Any) -> anndata.AnnData:
         adata.uns["true_rotations"], adata.uns["true_shifts"] = truth.motions()
     adata.uns["true_mass"] = np.array([[t, truth.mass(t)] for t in np.unique(truth.pseudotime())])
     return adata
-
-
-def _add_priors(adata: anndata.AnnData, priors: Priors) -> None:
-    stored = {name: getattr(priors, name) for name in priors.given}
-    if priors.growth is not None:
-        adata.obs["prior_growth"] = stored.pop("growth")
-    if priors.terminal is not None:
-        codes = np.full(adata.n_obs, -1)
-        for k, rows in enumerate(stored.pop("terminal").values()):
-            codes[rows] = k
-        adata.obs["prior_terminal"] = pd.Categorical.from_codes(codes, list(priors.terminal))
-    if priors.population is not None:
-        stored["population"] = np.array(list(priors.population.items()))
-    adata.uns["priors"] = stored

@@ -2,21 +2,24 @@
 
 import math
 from base64 import b64encode
-from io import BytesIO
+from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
+import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
 
-from trajbench.harness.ranking import leaderboard
 from trajbench.harness.store import REPORT
 from trajbench.io.files import atomically
-from trajbench.report import tables
-from trajbench.report.figures import comparison, has_picture
+from trajbench.report import figures, tables
+from trajbench.report.pictures import comparison, has_picture
+from trajbench.report.style import rendered, styled
+from trajbench.report.summary import Summary
+
+_PIXELS_PER_INCH = 140
 
 
-def write_report(results: xr.Dataset, folder: Path) -> Path:
+def write_report(results: xr.Dataset, folder: str | Path) -> Path:
     """Write report.html, which needs no other file and no network, and return its path."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("trajbench.report"),
@@ -26,40 +29,52 @@ def write_report(results: xr.Dataset, folder: Path) -> Path:
         lstrip_blocks=True,
     )
     environment.filters["shade"] = _shade
-    order = list(leaderboard(results).index)
-    page = environment.get_template("report.html").render(
-        **results.attrs,
-        n_seeds=results.sizes["seed"],
-        our_own=tables.OUR_OWN,
-        ranking=tables.ranking(results),
-        remarks=tables.remarks(results),
-        scenarios=[
-            {
-                "name": name,
-                "note": note,
-                "table": tables.scenario_scores(results, name, order),
-                "picture": _png(comparison(results, name, order)) if has_picture(results, name) else "",
-            }
-            for name, note in results["note"].to_series().items()
-        ],
-        methods=[_method(results.sel(estimator=name)) for name in order],
-        metrics=results[["title", "ranked"]].to_dataframe().itertuples(),
-    )
-    with atomically(folder / REPORT) as draft:
+    summary, path = Summary(results), Path(folder).expanduser() / REPORT
+    with styled():
+        page = environment.get_template("report.html").render(
+            **results.attrs,
+            n_seeds=results.sizes["seed"],
+            families=summary.board["family"].to_dict(),
+            our_own=tables.OUR_OWN,
+            ranking=tables.ranking(summary),
+            remarks=tables.remarks(results),
+            head_to_head=tables.head_to_head(summary),
+            overview=_embedded([*figures.heat_map(summary), *figures.cost(summary)]),
+            ranks=_embedded(figures.critical_differences(summary)),
+            sweeps=_embedded(figures.sweeps(summary)),
+            scenarios=[_scenario(summary, *item) for item in results["note"].to_series().items()],
+            methods=tables.methods(summary),
+            settings=results["settings"].to_series()[summary.order].items(),
+            troubles=[trouble for trouble in tables.troubles(results) if trouble.status != "not applicable"],
+            metrics=results[["title", "ranked"]].to_dataframe().itertuples(),
+            commits=[commit for commit in np.unique(results["commit"]) if commit],
+            versions=sorted(
+                {item for task in np.unique(results["versions"]) for item in task.split(", ") if item}
+            ),
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as draft:
         draft.write_text(page, encoding="utf-8")
-    return folder / REPORT
+    return path
 
 
-def _method(results: xr.Dataset) -> dict[str, str]:
-    facts = {name: str(results[name].item()) for name in ("estimator", "family", "citation")}
-    priors = {prior for task in results["priors"].values.flat for prior in task.split(", ") if prior}
-    return {**facts, "priors": ", ".join(sorted(priors)) or "none"}
+def _scenario(summary: Summary, name: str, note: str) -> dict[str, object]:
+    picture = b""
+    if has_picture(summary.results, name):
+        picture = rendered(comparison(summary.results, name, summary.order), "png", _PIXELS_PER_INCH)
+    table = tables.scenario_scores(summary, name)
+    return {"name": name, "note": note, "table": table, "picture": b64encode(picture).decode()}
 
 
-def _png(figure: Figure) -> str:
-    buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return b64encode(buffer.getvalue()).decode()
+def _embedded(plates: Iterable[figures.Plate]) -> list[dict[str, object]]:
+    return [
+        {
+            "caption": plate.caption,
+            "width": round(_PIXELS_PER_INCH * plate.figure.get_figwidth()),
+            "svg": b64encode(rendered(plate.figure, "svg")).decode(),
+        }
+        for plate in plates
+    ]
 
 
 def _shade(skill: float) -> str:

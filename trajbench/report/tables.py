@@ -1,12 +1,14 @@
-"""Results as rows of text, for the terminal and for the page."""
+"""Results as rows of text, for the terminal, the page and a paper."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import xarray as xr
 
-from trajbench.harness.ranking import leaderboard
+from trajbench.harness.cases import ORACLE
+from trajbench.report.summary import Summary
 
 OUR_OWN = "The built-in methods are trajbench's own implementations. These are not their authors' results."
 _HEADINGS = {
@@ -17,93 +19,173 @@ _HEADINGS = {
     "drift_error": "Drift",
     "order_spearman": "Order",
 }
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
 class Cell:
-    """Some text, and the skill that colours it."""
+    """Some text, the number that sorts it, and the skill that colours it."""
 
     text: str
+    value: float = math.nan
     skill: float = math.nan
     detail: str = ""
+    bold: bool = False
+
+    @classmethod
+    def of(cls, value: float, form: str = "#.3g", skill: float = math.nan) -> "Cell":
+        return cls(number(value, form), float(value), skill)
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first `n_labels` columns are words, and the rest numbers."""
+    """The first `n_labels` columns are words, and the rest numbers. `footer` rows are not sorted."""
 
     headings: list[str]
     rows: list[list[Cell]]
     n_labels: int = 1
+    footer: tuple[list[Cell], ...] = ()
 
 
-def ranking(results: xr.Dataset) -> Table:
+def heading(metric: str) -> str:
+    return _HEADINGS.get(metric, metric.replace("_", " "))
+
+
+def ranking(summary: Summary) -> Table:
     """The leaderboard. Measured data has one ranked metric, so its raw values are shown too."""
-    board = leaderboard(results)
-    skills = [name for name in results["metric"].values if name in board]
+    results, board, skills = summary.results, summary.board, summary.skills
     raw = list(results["metric"].values) if results.attrs["kind"] == "measured" else []
-    means = results["value"].mean(["scenario", "seed"], skipna=False)
+    means, shared = results["value"].mean(["scenario", "seed"], skipna=False), Counter(board["rank"])
     rows = [
         [
-            Cell(_number(row["rank"], ".0f")),
+            Cell("=" * (shared[row["rank"]] > 1) + number(row["rank"], ".0f"), row["rank"]),
             Cell(name, detail="control" if row["family"] == "controls" else ""),
-            Cell(_number(row["wins"], ".0%")),
-            *(Cell(_number(row[metric], ".2f"), row[metric]) for metric in skills),
-            *(Cell(_number(means.sel(estimator=name, metric=metric))) for metric in raw),
-            Cell("failed" if row["failures"] else _number(row["seconds"], ".2f")),
+            Cell(_span(row["rank_low"], row["rank_high"]), row["rank_low"] + row["rank_high"]),
+            Cell.of(row["wins"], ".0%"),
+            *(Cell.of(row[metric], ".2f", row[metric]) for metric in skills),
+            *(Cell.of(means.sel(estimator=name, metric=metric).item()) for metric in raw),
+            Cell("failed") if row["failures"] else Cell.of(row["seconds"], ".2f"),
         ]
         for name, row in board.iterrows()
     ]
+    titles, footer = list(map(heading, skills)), []
     if raw:
-        floors = [Cell(_number(value)) for value in results["floor"].mean("scenario").values]
-        rows.append([Cell(""), Cell("floor"), Cell(""), *(Cell("") for _ in skills), *floors, Cell("")])
+        floors = map(Cell.of, results["floor"].mean("scenario").values)
+        footer.append([Cell(""), Cell("floor"), *[Cell("")] * (2 + len(skills)), *floors, Cell("")])
         titles = ["Skill", *(metric.removeprefix("heldout_").capitalize() for metric in raw)]
-    else:
-        titles = [_HEADINGS.get(metric, metric) for metric in skills]
-    return Table(["#", "Estimator", "Wins", *titles, "Seconds"], rows, n_labels=2)
+    return Table(["#", "Estimator", "Range", "Wins", *titles, "Seconds"], rows, 2, tuple(footer))
 
 
-def scenario_scores(results: xr.Dataset, scenario: str, estimators: Sequence[str]) -> Table:
-    """One scenario's raw values and skills as means over seeds, under their floor and null."""
-    here = results.sel(scenario=scenario)
-    here = here.isel(metric=here["floor"].notnull().values)
-    means = here[["value", "skill"]].mean("seed", skipna=False)
-    controls = zip(here["null"].values, here["best_control"].values, strict=True)
-    rows = [
-        [Cell("floor"), *(Cell(_number(value)) for value in here["floor"].values)],
-        [Cell("null"), *(Cell(_number(value), detail=str(name)) for value, name in controls)],
+def scenario_scores(summary: Summary, scenario: str, ranked_only: bool = False) -> Table:
+    """One scenario's means over seeds with their intervals. Bold is the best, and whatever ties with it."""
+    here = summary.results[["floor", "null", "best_control", "ranked", "informative", "higher_is_better"]]
+    here = here.sel(scenario=scenario)
+    here = here.isel(metric=(here["floor"].notnull() & (here["ranked"] | (not ranked_only))).values)
+    metrics, order = here["metric"].values.tolist(), summary.order
+    found = summary.intervals.sel(scenario=scenario, estimator=order, metric=metrics)
+    value, skill, low, high = (found[name].values for name in ("value", "skill", "value_low", "value_high"))
+    losses = np.where(np.isnan(value), np.inf, np.where(here["higher_is_better"].values, -value, value))
+    contests = (here["ranked"] & here["informative"]).values
+
+    def cell(i: int, j: int) -> Cell:
+        best = order[losses[:, j].argmin()]
+        leads = order[i] == best or (scenario, metrics[j], order[i], best) in summary.ties
+        interval = "" if math.isnan(low[i, j]) else f"{number(low[i, j])} to {number(high[i, j])}"
+        bold = bool(leads and contests[j] and np.isfinite(losses[i, j]))
+        return Cell(number(value[i, j]), value[i, j], skill[i, j], interval, bold)
+
+    nulls = zip(here["null"].values, here["best_control"].values, strict=True)
+    return Table(
+        ["Estimator", *(metric.replace("_", " ") for metric in metrics)],
+        [[Cell(name), *(cell(i, j) for j in range(len(metrics)))] for i, name in enumerate(order)],
+        footer=(
+            [Cell("null"), *(Cell(number(null), detail=str(control)) for null, control in nulls)],
+            [Cell("floor"), *map(Cell.of, here["floor"].values)],
+        ),
+    )
+
+
+def head_to_head(summary: Summary) -> Table:
+    """For each two estimators, the contests that the row's won, tied and lost by corrected paired tests."""
+    counts = Counter(summary.pairs[["first", "second", "better"]].itertuples(False, None))
+
+    def cell(ours: str, theirs: str) -> Cell:
+        won, tied, lost = (counts[ours, theirs, k] + counts[theirs, ours, k] for k in (ours, "", theirs))
+        if not (met := won + tied + lost):
+            return Cell("")
+        return Cell(f"{won}-{tied}-{lost}", (won - lost) / met, (won - lost) / met)
+
+    rows = [[Cell(ours), *(cell(ours, theirs) for theirs in summary.order)] for ours in summary.order]
+    return Table(["Estimator", *summary.order], rows)
+
+
+def methods(summary: Summary) -> Table:
+    """What each estimator is, what it was told, and what it cost."""
+    results, rows = summary.results, []
+    tuned = ["tuning"] * bool((results["tuning"] != "").any())
+    for name, row in summary.board.iterrows():
+        here = results[["priors", "citation", "tuning"]].sel(estimator=name)
+        priors = {prior for task in set(here["priors"].values.flat) for prior in task.split(", ") if prior}
+        words = [name, row["family"], ", ".join(sorted(priors)) or "none"]
+        words += [here[fact].item() for fact in (*tuned, "citation")]
+        rows.append([*map(Cell, words), Cell.of(row["cpu_seconds"]), Cell.of(row["peak_mb"], ".0f")])
+    words = ["Estimator", "Family", "Priors that it used", *map(str.capitalize, tuned), "After"]
+    return Table([*words, "CPU seconds", "Memory (MB)"], rows, n_labels=len(words))
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """The tasks of one estimator that ended with one status, and the first one's account."""
+
+    estimator: str
+    status: str
+    scenarios: str
+    n_tasks: int
+    message: str
+    traceback: str
+
+
+def troubles(results: xr.Dataset) -> list[Trouble]:
+    tasks = (
+        results[["status", "message", "traceback"]].drop_sel(estimator=ORACLE).to_dataframe().reset_index()
+    )
+    tasks.loc[(tasks["status"] == "ok") & (tasks["message"] != ""), "status"] = "not converged"
+    return [
+        Trouble(name, status, _some(rows["scenario"]), len(rows), *rows[["message", "traceback"]].iloc[0])
+        for (name, status), rows in tasks[tasks["status"] != "ok"].groupby(
+            ["estimator", "status"], sort=False
+        )
     ]
-    for name in estimators:
-        pairs = zip(*(means[v].sel(estimator=name).values for v in ("value", "skill")), strict=True)
-        cells = [
-            Cell(_number(v), skill, "" if math.isnan(skill) else _number(skill, ".2f")) for v, skill in pairs
-        ]
-        rows.append([Cell(name), *cells])
-    return Table(["", *(str(metric).replace("_", " ") for metric in here["metric"].values)], rows)
 
 
 def remarks(results: xr.Dataset) -> list[str]:
     """What the leaderboard leaves out, and why."""
     lines = []
     if results.sizes["seed"] == 1:
-        lines.append("With one seed there are no standard errors, so some of these scores may be noise.")
+        lines.append("With one seed there are no intervals or tests, so some of these scores may be noise.")
     weak = (results["ranked"] & results["floor"].notnull() & ~results["informative"]).to_series()
     for metric, rows in weak[weak].reset_index().groupby("metric", sort=False):
         lines.append(
-            f"Uninformative, and not ranked: {metric} on {', '.join(rows['scenario'])}. The best control is "
+            f"Uninformative, and not ranked: {metric} on {_some(rows['scenario'])}. The best control is "
             "within three standard errors of the floor."
         )
-    tasks = results[["status", "message"]].to_dataframe().reset_index()
-    for (name, status), rows in tasks[tasks["status"] != "ok"].groupby(["estimator", "status"], sort=False):
-        lines.append(f"{name}: {status} on {', '.join(rows['scenario'].unique())}. {rows['message'].iloc[0]}")
-    return lines
+    return lines + [f"{t.estimator}: {t.status} on {t.scenarios}. {t.message}" for t in troubles(results)]
 
 
-def _number(value: float | xr.DataArray, form: str = "#.3g") -> str:
-    value = float(value)
+def number(value: float, form: str = "#.3g") -> str:
     if math.isnan(value):
         return "-"
     if form == "#.3g" and abs(value) < 0.01:
         form = ".4f" if value == 0 or abs(value) >= 1e-4 else ".0e"
     text = format(value, form).rstrip(".")
     return text.removeprefix("-") if not text.strip("-0.") else text
+
+
+def _span(low: float, high: float) -> str:
+    return number(low, ".0f") if not low < high else f"{low:.0f}-{high:.0f}"
+
+
+def _some(names: "list[str]") -> str:
+    names = list(dict.fromkeys(names))
+    rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest

@@ -10,6 +10,7 @@ from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
+from trajbench.estimators.references import cite
 from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings
 from trajbench.fits.fit import Solution
 from trajbench.numerics.gibbs import noise_epsilon
@@ -29,6 +30,7 @@ class EntropicOT(Estimator):
     name = "entropic-ot"
     family = "transport"
     citation = "Cuturi 2013; Léonard 2014"
+    bibtex = cite("cuturi2013", "leonard2014")
     outputs = COUPLING_OUTPUTS
     needs = frozenset({"sigma"})
 

@@ -9,6 +9,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
+from trajbench.estimators.references import cite
 from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings
 from trajbench.fits.fit import Solution
 from trajbench.numerics.exact import MAX_PIVOTS, exact_transport
@@ -29,6 +30,7 @@ class ExactOT(Estimator):
     name = "exact-ot"
     family = "transport"
     citation = "Kantorovich 1942; Benamou and Brenier 2000"
+    bibtex = cite("kantorovich1942", "benamou2000")
     outputs = COUPLING_OUTPUTS
 
     max_iter: int = setting(MAX_PIVOTS, checks.count)

@@ -8,6 +8,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
+from trajbench.estimators.references import cite
 from trajbench.estimators.transport import gwot_smoothing as rule
 from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings, Support
 from trajbench.fits.direct import Direct
@@ -40,6 +41,7 @@ class GlobalWaddingtonOT(Estimator):
     name = "gwot"
     family = "transport"
     citation = "Lavenant, Zhang, Kim and Schiebinger 2024, Annals of Applied Probability"
+    bibtex = cite("lavenant2024")
     outputs = COUPLING_OUTPUTS
     needs = frozenset({"sigma"})
     uses = Estimator.uses | {"growth"}

@@ -11,6 +11,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator, setting
+from trajbench.estimators.references import cite
 from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings
 from trajbench.fits.fit import Solution
 from trajbench.numerics.gibbs import noise_epsilon
@@ -45,6 +46,7 @@ class WaddingtonOT(Estimator):
     name = "wot"
     family = "transport"
     citation = "Schiebinger et al. 2019, Cell"
+    bibtex = cite("schiebinger2019")
     outputs = COUPLING_OUTPUTS | {"growth"}
     uses = Estimator.uses | {"sigma", "growth"}
 

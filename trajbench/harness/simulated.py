@@ -1,0 +1,74 @@
+"""Cases from simulations."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from trajbench.core.errors import InputError
+from trajbench.core.truth import Simulation, Truth
+from trajbench.core.types import Array
+from trajbench.harness.cases import Case, Trial, stream
+from trajbench.harness.scores import Reference
+
+_N_DRAWS, _N_PATHS, _N_TRANSPORT = 2000, 1000, 250
+_SCORED_TIMES = 6
+
+
+def simulated_case(simulate: Callable[[int], Simulation], seed: int, metrics: Collection[str]) -> Case:
+    simulation = simulate(seed)
+    if not isinstance(simulation, Simulation):
+        raise InputError(f"A scenario's function must return a Simulation, not {type(simulation).__name__}.")
+    trial = Trial(seed, _reference(simulation, seed, metrics), _Oracle(simulation.truth, seed))
+    return Case(simulation.identifies, simulation.data, simulation.priors, [trial])
+
+
+def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> Reference:
+    truth, times = simulation.truth, simulation.data.times
+    rng = np.random.default_rng(stream(seed, "reference"))
+    terminal, drift = list((simulation.priors.terminal or {}).values()), truth.velocity()
+    laws, paths = {}, None
+    if len(times):
+        observed = times[np.unique(np.linspace(0, len(times) - 1, _SCORED_TIMES).round().astype(int))]
+        for kind, scored in {"law": observed, "heldout": simulation.held_out}.items():
+            laws[kind] = {t: truth.marginal(t, _N_DRAWS, rng) for t in scored}
+        paths = truth.paths(times, _N_PATHS, rng)
+    return Reference(
+        laws=laws,
+        n_draws=_N_DRAWS,
+        n_transport=_N_TRANSPORT,
+        path_times=times,
+        paths=paths,
+        fates=truth.fates(rng) if "fates" in truth.offers else None,
+        scored_cells=~np.isin(np.arange(len(simulation.data)), np.concatenate(terminal or [[]])),
+        fates_are_named=bool(terminal),
+        # Where nothing moves, there is neither a direction nor an order to find.
+        drift=drift if drift.any() else None,
+        hidden_time=truth.pseudotime() if drift.any() and not len(times) else None,
+        wanted=metrics,
+    )
+
+
+class _Oracle:
+    """A second, independent run of the true process, answering as a fit would."""
+
+    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime"})
+    velocity_kind = "drift"
+
+    def __init__(self, truth: Truth, seed: int) -> None:
+        self.truth, self.rng = truth, np.random.default_rng(stream(seed, "oracle"))
+
+    def marginal(self, t: float, n: int, _: Any) -> Array:
+        return self.truth.marginal(t, n, self.rng)
+
+    def paths(self, times: Array, n: int, _: Any) -> Array:
+        return self.truth.paths(times, n, self.rng)
+
+    def fates(self) -> Any:
+        return self.truth.fates(self.rng)
+
+    def pseudotime(self) -> Array:
+        return self.truth.pseudotime()
+
+    def velocity(self) -> Array:
+        return self.truth.velocity()

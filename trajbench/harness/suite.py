@@ -1,0 +1,203 @@
+"""A suite with every name looked up and every setting checked, ready to run."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from trajbench.core import checks, registry
+from trajbench.core.errors import InputError, unknown_name
+from trajbench.core.truth import Simulation
+from trajbench.estimators.base import PRESETS, Estimator
+from trajbench.execution.limits import Limits
+from trajbench.harness import suite_file
+from trajbench.harness.cases import Source
+from trajbench.harness.command import Command
+from trajbench.harness.entrants import Estimators, check_label, labelled
+from trajbench.harness.scores import METRICS
+from trajbench.harness.simulated import simulated_case
+from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SuiteFile, key_of
+from trajbench.harness.tuning import Space, Tuning
+
+Scenarios: TypeAlias = str | Sequence[str] | Mapping[str, Any]
+MAX_TASKS = 1_000_000
+_OF_COMMANDS = set(EstimatorEntry.model_fields) - {"name", "label", "preset", "settings", "tune"}
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A scenario as it is run. `point` is its base, and any setting swept with its level."""
+
+    simulate: Callable[[int], Simulation]
+    point: tuple[str, str, str]
+    pure: bool = True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Suite:
+    name: str
+    title: str
+    scenarios: Mapping[str, Variant]
+    estimators: Mapping[str, Estimator]
+    seeds: int
+    metrics: tuple[str, ...]
+    limits: Limits
+    tuning: Tuning = field(default_factory=Tuning)
+
+    def sources(self, seeds: Sequence[int], metrics: Sequence[str] | None = None) -> list[Source]:
+        return [
+            Source(label, [seed], partial(simulated_case, v.simulate, seed, metrics or self.metrics), v.pure)
+            for label, v in self.scenarios.items()
+            for seed in seeds
+        ]
+
+
+def plan(
+    suite: str | Path,
+    estimators: Estimators | None = None,
+    scenarios: Scenarios | None = None,
+    seeds: int | None = None,
+    limits: Limits | Mapping[str, Any] | None = None,
+) -> Suite:
+    """Read a suite, and replace the choices that are given. A name that is a label in it keeps its entry."""
+    path = suite_file.locate(suite)
+    reader = _Reader(path, suite_file.read(path))
+    methods, tuning, variants = reader.estimators(), reader.tuning(), reader.scenarios()
+    own_limits, metrics = reader.limits(), reader.metrics()
+    if reader.mistakes:
+        raise InputError("\n".join(dict.fromkeys(reader.mistakes)))
+    if estimators is not None:
+        chosen = labelled(estimators, known=methods)
+        spaces = {k: space for k, space in tuning.spaces.items() if chosen.get(k) is methods[k]}
+        methods = {k: e if e is methods.get(k) else reader.preset(e) for k, e in chosen.items()}
+        tuning = replace(tuning, spaces=spaces)
+    planned = Suite(
+        name=path.stem,
+        title=reader.file.title or f"Suite {path.stem}",
+        scenarios=variants if scenarios is None else _chosen(scenarios, variants, reader.file.sweep),
+        estimators=methods,
+        seeds=checks.count("seeds", reader.file.seeds if seeds is None else seeds),
+        metrics=metrics,
+        limits=limits if isinstance(limits, Limits) else replace(own_limits, **(limits or {})),
+        tuning=tuning,
+    )
+    each = planned.seeds * (len(methods) + len(registry.control_names()) + 1)
+    n_tasks = len(planned.scenarios) * (each + len(tuning.spaces) * tuning.budget * len(tuning.seeds))
+    if n_tasks > MAX_TASKS:
+        raise InputError(f"The suite has about {n_tasks:,} tasks, and the limit is {MAX_TASKS:,}. Split it.")
+    return planned
+
+
+def _chosen(chosen: Scenarios, known: Mapping[str, Variant], sweep: Mapping[str, Any]) -> dict[str, Variant]:
+    if not chosen:
+        raise InputError("scenarios is empty. Name at least one.")
+    variants: dict[str, Variant] = {}
+    if isinstance(chosen, Mapping):
+        for label, given in chosen.items():
+            if not (callable(given) or hasattr(given, "simulate")):
+                raise InputError(f"scenarios[{label!r}] must be a Scenario or a function, not {given!r}.")
+            variants[label] = Variant(
+                given if callable(given) else given.simulate, (label, "", ""), not callable(given)
+            )
+        return variants
+    for name in [chosen] if isinstance(chosen, str) else chosen:
+        found = {label: v for label, v in known.items() if name in (label, v.point[0])}
+        if not found and name not in registry.scenario_names():
+            raise unknown_name("scenario", name, [*known, *registry.scenario_names()])
+        variants |= found or dict(_variants(ScenarioEntry(name=name), sweep))
+    return variants
+
+
+def _variants(entry: ScenarioEntry, sweep: Mapping[str, Any]) -> Iterator[tuple[str, Variant]]:
+    """The scenario itself, or else a copy for each level of each setting swept, one setting at a time."""
+    if entry.name not in registry.scenarios():
+        raise unknown_name("scenario", entry.name, registry.scenarios())
+    base, sweep = entry.label or entry.name, sweep if entry.sweep is None else entry.sweep
+    for change in [{key: level} for key, levels in sweep.items() for level in levels] or [{}]:
+        key, level = next(((key, str(level)) for key, level in change.items()), ("", ""))
+        try:
+            scenario = registry.scenarios()[entry.name].changed(**entry.settings | change)
+            scenario.check()
+        except (TypeError, ValueError, AttributeError) as error:  # a value of a kind that no check expects
+            raise InputError(f"With the sweep {key} = {level}: {error}" if key else str(error)) from error
+        yield f"{base} {key}={level}" if key else base, Variant(scenario.simulate, (base, key, level))
+
+
+class _Reader:
+    """Looks up what a file names, and collects every mistake with its key."""
+
+    def __init__(self, path: Path, file: SuiteFile) -> None:
+        self.path, self.file, self.mistakes = path, file, list[str]()
+        self._spaces: dict[str, Space] = {}
+
+    @contextmanager
+    def _at(self, *location: str | int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.mistakes.append(f"{self.path}: {key_of(*location)}: {error}")
+
+    def preset(self, estimator: Estimator, name: str | None = None) -> Estimator:
+        name = name or self.file.preset
+        return estimator.preset(name) if name else estimator
+
+    def estimators(self) -> dict[str, Estimator]:
+        entries, made = self.file.estimators, dict[str, Estimator]()
+        with self._at("preset"):
+            if self.file.preset not in (None, *PRESETS):
+                raise unknown_name("preset", self.file.preset, PRESETS)
+        if self.mistakes:
+            return made
+        for k, entry in enumerate(
+            [EstimatorEntry(name=name) for name in registry.built_in_names()] if entries is None else entries
+        ):
+            with self._at("estimators", k):
+                estimator = self.preset(self._estimator(entry), entry.preset).changed(**entry.settings)
+                check_label(label := entry.label or estimator.name, estimator, made)
+                made[label] = estimator
+                with self._at("estimators", k, "tune"):
+                    if entry.tune:
+                        self._spaces[label] = Space.of(entry.tune, estimator)
+        return made
+
+    def _estimator(self, entry: EstimatorEntry) -> Estimator:
+        facts, folder = entry.model_dump(include=_OF_COMMANDS, exclude_none=True), self.path.resolve().parent
+        if entry.command is not None:
+            return Command(name=entry.name, folder=folder, **{"writes": (), **facts})
+        if facts:
+            raise InputError(f"Only a command has {next(iter(facts))}. Add a command, or remove that key.")
+        if ":" in entry.name and str(folder) not in sys.path:
+            sys.path.append(str(folder))  # a module beside the file
+        return registry.estimator(entry.name, **entry.settings)
+
+    def tuning(self) -> Tuning:
+        given, asked = self.file.tuning, any(entry.tune for entry in self.file.estimators or ())
+        with self._at("tuning"):
+            if given and not asked:
+                raise InputError("No estimator has a table `tune` of the settings to search.")
+        given = given or suite_file.TuningEntry()
+        return Tuning(self._spaces, given.budget, given.seeds)
+
+    def scenarios(self) -> dict[str, Variant]:
+        made: dict[str, Variant] = {}
+        for k, entry in enumerate(self.file.scenarios):
+            with self._at("scenarios", k):
+                for label, variant in _variants(entry, self.file.sweep):
+                    if made.setdefault(label, variant) is not variant:
+                        raise InputError(f"{label!r} comes twice. Give one of them a label, or remove it.")
+        return made
+
+    def limits(self) -> Limits:
+        with self._at("limits"):
+            return Limits(**self.file.limits.model_dump(exclude_none=True))
+        return Limits()
+
+    def metrics(self) -> tuple[str, ...]:
+        for k, name in enumerate(self.file.metrics or ()):
+            with self._at("metrics", k):
+                if name not in METRICS:
+                    raise unknown_name("metric", name, METRICS)
+        return tuple(name for name in METRICS if name in (self.file.metrics or METRICS))
