@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint verify benchmark results
+.PHONY: demo test lint check verify benchmark results
 
 # Run the quick suite, and print where its report is.
 demo: .venv/installed
@@ -14,6 +14,10 @@ lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+# Fail if an estimator has become less accurate than its baseline.
+check: .venv/installed
+	.venv/bin/trajbench check
 
 # The slow checks that CI skips: parity with other packages, and claims that take many fits.
 verify: .venv-peers/installed

@@ -45,7 +45,7 @@ def with_peak_memory(function):
 def race(benchmark):
     """Time `function` as one entrant on `problem`. `accuracy` turns its result into words."""
 
-    def run(problem, entrant, function, accuracy, rounds=5):
+    def run(problem, entrant, function, accuracy, rounds=5, threads=None):
         benchmark.group = problem
         if rounds > 1:
             function()  # compilation is not timed
@@ -58,8 +58,8 @@ def race(benchmark):
             {
                 "problem": problem,
                 "entrant": entrant,
-                "threads": numba.get_num_threads(),
-                "seconds": float(f"{benchmark.stats['median']:.3g}"),
+                "threads": threads or numba.get_num_threads(),
+                "seconds": float(f"{benchmark.stats['median']:.4g}"),
                 "megabytes": round(megabytes),
                 "accuracy": accuracy(result),
             }
@@ -74,7 +74,7 @@ def pytest_terminal_summary(terminalreporter, config):
         return
     table = pd.DataFrame(ROWS).sort_values("problem", kind="stable")
     ours = table[table["entrant"] == "trajbench"].set_index("problem")["seconds"]
-    table.insert(4, "times_ours", (table["seconds"] / table["problem"].map(ours)).round(1))
+    table.insert(4, "times_ours", (table["seconds"] / table["problem"].map(ours)).round(2))
     terminalreporter.write_line(table.to_string(index=False))
     if path := config.getoption("--ratios"):
         table.to_csv(path, index=False)

@@ -5,14 +5,19 @@ from pathlib import Path
 
 import pytest
 
+from trajbench.harness.suite import plan
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, tmp_path):
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL)), {"__name__": "__main__"})
+    for suite in re.findall(r"```toml\n(.*?)```", text, flags=re.DOTALL):
+        (tmp_path / "suite.toml").write_text(suite, encoding="utf-8")
+        plan(tmp_path / "suite.toml")
     for target, anchor in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", text):
         assert (page.parent / target).exists(), target
         if anchor:

@@ -38,7 +38,7 @@ def test_thin_results_still_give_a_page_and_exports(scores, tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    program, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
     if not (program and driver):
         pytest.skip("needs chromium and chromedriver on the PATH")
     from selenium import webdriver
