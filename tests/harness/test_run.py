@@ -112,6 +112,7 @@ def test_null_floor_and_skill_by_hand():
     "options",
     [
         {"seeds": 0},
+        {"limits": {"second": 1}},
         {"scenarios": ["nope"]},
         {"scenarios": []},
         {"estimators": ["wot", tb.estimator("wot", tol=0.1)]},

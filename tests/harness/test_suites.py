@@ -34,7 +34,7 @@ def file(tmp_path):
         (OU + 'seeds = "3"', "seeds: Input should be a valid integer, but it is '3'"),
         (OU + "seeds = 0", "seeds: Input should be greater"),
         (OU + "seeds = 999999", "the limit is 1,000,000"),
-        (OU + "seeds = 3,5", "not valid TOML.*line 2"),
+        (OU + "seeds = 3,5", "not valid TOML.*line 2.*seeds = 3,5"),
         (OU + "[limits]\nsecond = 1", "limits.second: .* Did you mean 'seconds'"),
         (OU + "[limits]\nseconds = nan", "limits: .*seconds must be a finite"),
         (OU + "[limits]\nseeds = 1", "Move seeds above"),

@@ -133,7 +133,7 @@ def compare(
     priors, names = tb.Priors(sigma=sigma), _split(estimators)
     data = tb.read(file, time, features=_split(features), embedding=embedding, time_map=_mapping(time_map))
     say(data.source)
-    limits = tb.Limits(**_given(seconds=seconds, memory_gb=memory_gb, threads=threads))
+    limits = _given(seconds=seconds, memory_gb=memory_gb, threads=threads)
     how = _given(
         limits=limits, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite
     )

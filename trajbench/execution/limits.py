@@ -1,9 +1,12 @@
 """What one task may use."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trajbench.core import checks
+from trajbench.core.errors import unknown_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +33,11 @@ class Limits:
         if self.memory_gb not in (None, math.inf):
             checks.positive("The limit memory_gb", self.memory_gb)
         checks.count("The limit threads", self.threads)
+
+    def changed(self, given: "Limits | Mapping[str, Any] | None") -> "Limits":
+        """Other limits replace these whole, and a dict replaces those that it names."""
+        if isinstance(given, Limits):
+            return given
+        for name in set(given or ()) - set(vars(self)):
+            raise unknown_name("limit", name, vars(self))
+        return replace(self, **given or {})

@@ -1,5 +1,6 @@
 """Ranking estimators on a user's time course, by leaving out each inner time in turn."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +35,7 @@ def compare(
     estimators: Estimators | None = None,
     seeds: int = 10,
     name: str = "data",
-    limits: Limits | None = None,
+    limits: Limits | Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
     jobs: int | None = None,
@@ -70,7 +71,7 @@ def compare(
         Source(f"time {data.times[k]:.10g}", range(seeds), partial(_case, data, priors, k, seeds), heavy=True)
         for k in usable
     ]
-    folder, limits = store.claim(out, "measured", name, overwrite), limits or Limits()
+    folder, limits = store.claim(out, "measured", name, overwrite), Limits().changed(limits)
     options = Options(
         out=folder, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, progress=progress
     )

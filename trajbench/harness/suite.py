@@ -81,7 +81,7 @@ def plan(
         estimators=methods,
         seeds=checks.count("seeds", reader.file.seeds if seeds is None else seeds),
         metrics=metrics,
-        limits=limits if isinstance(limits, Limits) else replace(own_limits, **(limits or {})),
+        limits=own_limits.changed(limits),
         tuning=tuning,
     )
     each = planned.seeds * (len(methods) + len(registry.control_names()) + 1)

@@ -1,5 +1,6 @@
 """The form of a suite file. `docs/suites.md` explains each key."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -88,11 +89,14 @@ def read(path: Path) -> SuiteFile:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError(f"{path} is over {_LARGEST_FILE:,} bytes, which is too large for a suite file.")
     try:
-        return SuiteFile.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return SuiteFile.model_validate(tomllib.loads(text))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        # The line is quoted with its escapes, which shows up a curly quote or a non-breaking space.
+        lines = [ascii(text.split("\n")[int(k) - 1][:200]) for k in re.findall(r"at line (\d+)", str(error))]
+        raise InputError(": ".join([f"{path} is not valid TOML", str(error), *lines])) from None
     except ValidationError as error:
         raise InputError("\n".join(f"{path}: {_explained(fault)}" for fault in error.errors())) from None
 
