@@ -4,9 +4,10 @@ Both minimise the same dual, and both run until it is within 1e-5 of its least v
 """
 
 import pytest
-from support import global_problem, solve_with_authors_gwot
+from support import global_problem
 
 import trajbench as tb
+from trajbench.estimators.peers.gwot import solved_model
 from trajbench.numerics.global_transport import solve_global
 
 pytestmark = pytest.mark.parametrize("scenario", ["bistable-sparse", "tristable-sparse"])
@@ -30,11 +31,11 @@ def test_trajbench(race, scenario):
 def test_authors(race, scenario):
     problem = global_problem(tb.simulate(scenario, rng=2027))
     optimum = solve_global(problem, 1e-8, 5000).objective
-    solve_with_authors_gwot(global_problem(tb.simulate(scenario, rng=0, n_times=3)), rounds=1)  # imports
+    solved_model(global_problem(tb.simulate(scenario, rng=0, n_times=3)), 1e-5, 50)  # imports
     model = race(
         f"gwot, {scenario}",
         "gwot package",
-        lambda: solve_with_authors_gwot(problem, optimum=optimum),
+        lambda: solved_model(problem, 1e-5, 1250, optimum),
         lambda model: f"dual objective {model.dual_obj().item():.6f}",
         rounds=1,
     )

@@ -1,7 +1,5 @@
 """Inputs that several tests, and the benchmarks, share."""
 
-import warnings
-
 import numpy as np
 from scipy.stats import norm
 
@@ -36,44 +34,6 @@ def global_problem(simulation, regularisation=2.15e-3, eps_df=0.025):
         bandwidth=np.sqrt(eps_df / 2),
         fit_weight=1.0,
     )
-
-
-def solve_with_authors_gwot(problem, tol=1e-5, rounds=25, optimum=None):
-    """The authors' model for the same problem, solved with the settings of their example.
-
-    Their own gap can pass through 0 far from the solution. Given the `optimum`, they stop within `tol` of it.
-    """
-    import scipy
-    import sklearn.metrics  # noqa: F401  (their code uses it without importing it)
-    import torch
-
-    scipy.matrix = np.matrix  # their code imports this name, which SciPy has dropped
-    from gwot.models import OTModel
-    from gwot.ts import TimeSeries
-
-    sizes, gaps = [len(cloud) for cloud in problem.clouds], np.diff(problem.times)
-    index = np.repeat(np.arange(len(sizes)), sizes)
-    torch.set_default_dtype(torch.float64)
-    try:
-        model = OTModel(
-            TimeSeries(np.vstack(problem.clouds), gaps, index, D=problem.sigma**2),
-            lamda_reg=problem.regularisation,
-            eps_df=torch.full((len(sizes),), 2 * problem.bandwidth**2),
-            m=torch.tensor(problem.masses),
-            g=torch.tensor(np.exp(np.outer(gaps, problem.rates))),
-            pi_0="uniform",
-            use_keops=False,
-        )
-        if optimum is not None:
-            model.primal_obj = lambda: torch.tensor(optimum)
-            model.uv_init = lambda *_: None  # or it returns the round before the one that met the tolerance
-        with warnings.catch_warnings(action="ignore"):
-            model.solve_lbfgs(
-                steps=rounds, max_iter=50, lr=1, history_size=50, factor=2, tol=tol, retry_max=0
-            )
-    finally:
-        torch.set_default_dtype(torch.float32)
-    return model
 
 
 def made_up(scores, kind="simulated", sweeps=()):

@@ -43,7 +43,7 @@ def imports(node, module):
 def violations(source, module):
     layer, found = module[1], []
     for name in imports(ast.parse(source), module):
-        if name[0] in PEERS:
+        if name[0] in PEERS and module[1:3] != ("estimators", "peers"):
             found.append(name)
         elif name[0] == "trajbench" and name[1:2] not in [(layer,), ("__version__",)]:
             # The package itself reaches every layer, so it counts as just below the command line.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trajbench.harness.statistics import intervals, paired
     from trajbench.harness.store import load_results
     from trajbench.io.read import read
+    from trajbench.numerics.growth_scores import gene_score, growth_from_scores
     from trajbench.numerics.sinkhorn import sinkhorn
     from trajbench.report.exports import export
     from trajbench.report.page import write_report
@@ -43,6 +44,8 @@ __all__ = [
     "estimator",
     "estimator_names",
     "export",
+    "gene_score",
+    "growth_from_scores",
     "intervals",
     "leaderboard",
     "load_results",
@@ -75,6 +78,7 @@ _HOMES = {
     "harness.statistics": ("intervals", "paired"),
     "harness.store": ("load_results",),
     "io.read": ("read",),
+    "numerics.growth_scores": ("gene_score", "growth_from_scores"),
     "numerics.sinkhorn": ("sinkhorn",),
     "report.exports": ("export",),
     "report.page": ("write_report",),

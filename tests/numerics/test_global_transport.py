@@ -5,9 +5,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import kl_div, logsumexp, softmax, xlogy
-from support import global_problem, solve_with_authors_gwot
+from support import global_problem
 
 import trajbench as tb
+from trajbench.estimators.peers.gwot import solved_model
 from trajbench.numerics import global_transport
 from trajbench.numerics.global_transport import GlobalProblem, solve_global
 
@@ -120,10 +121,14 @@ def test_streamed_kernels_give_the_same_answer(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["bistable", "tristable"])
-def test_parity_with_the_authors_package(name):
-    problem = global_problem(tb.simulate(name, rng=0, n_times=10, n_cells=12))
-    ours, theirs = solve_global(problem, 1e-8, 5000), solve_with_authors_gwot(problem, tol=1e-9, rounds=60)
+@pytest.mark.parametrize(
+    ("name", "penalty"), [("bistable", np.inf), ("tristable", np.inf), ("bistable", 10.0)]
+)
+def test_parity_with_the_authors_package(name, penalty):
+    problem = replace(
+        global_problem(tb.simulate(name, rng=0, n_times=10, n_cells=12)), growth_penalty=penalty
+    )
+    ours, theirs = solve_global(problem, 1e-8, 5000), solved_model(problem, 1e-9, 3000)
     assert ours.objective == pytest.approx(-theirs.dual_obj().item(), abs=2e-6)
     laws = theirs.get_R().detach().numpy()
     masses = np.exp(logsumexp(ours.log_laws, axis=1))

@@ -122,7 +122,7 @@ def test_too_few_iterations():
         ({"a": [1, -1, 1]}, "non-negative"),
         ({"a": [1, 1, 1]}, "equal totals"),
         ({"b": [1]}, "one weight for each of 3"),
-        ({"x": np.zeros((10**6, 2)), "y": np.zeros((10**6, 2))}, "needs 4000.0 GB"),
+        ({"x": np.zeros((10**6, 2)), "y": np.zeros((10**6, 2))}, "at most 1e.11 pairs"),
     ],
 )
 def test_bad_input(changes, message):

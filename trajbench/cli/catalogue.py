@@ -19,13 +19,13 @@ def show(topic: str) -> None:
 
 
 def _estimators() -> dict[str, str]:
-    return {name: _summary(name) for name in registry.estimator_names()}
+    return {name: _summary(name) for name in (*registry.estimator_names(), *registry.PEERS)}
 
 
 def _summary(name: str) -> str:
     try:
         estimator = registry.estimator(name)
-    except InputError as error:  # another package's entry point must not hide the rest
+    except InputError as error:  # a missing peer or a broken entry point must not hide the rest
         return str(error)
     return f"({estimator.family}) {(estimator.__doc__ or '').partition(chr(10))[0]}"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trajbench.core.errors import InputError, TooLarge
+from trajbench.core.errors import InputError, TooLarge, unknown_name
 from trajbench.core.types import Array, Matrix, Seed
 
 
@@ -53,6 +53,17 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, but it is {value!r}.")
     return bool(value)
+
+
+def one_of(*choices: str) -> Callable[[str, Any], str]:
+    """A check that a value is one of these words."""
+
+    def check(name: str, value: Any) -> str:
+        if value not in choices:
+            raise InputError(f"{name}: {unknown_name('value', value, choices)}")
+        return str(value)
+
+    return check
 
 
 def generator(rng: Seed) -> np.random.Generator:

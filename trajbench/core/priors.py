@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trajbench.core import checks
-from trajbench.core.errors import InputError, listing
+from trajbench.core.errors import InputError, listing, unknown_name
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 
@@ -33,6 +33,8 @@ class Priors:
         How many terminal states to look for when `terminal` is not given.
     network
         (genes, genes) regulation: entry (i, j) is positive if j activates i, and negative if it represses i.
+    transitions
+        Pairs of labels between which cells may turn, in either direction.
     """
 
     sigma: float | None = None
@@ -42,6 +44,7 @@ class Priors:
     population: Mapping[float, float] | None = None
     n_states: int | None = None
     network: Any = None
+    transitions: Any = None
 
     def __post_init__(self) -> None:
         standard: dict[str, Callable[[Any], Any]] = {
@@ -52,6 +55,7 @@ class Priors:
             "population": _population_sizes,
             "n_states": lambda value: checks.count("n_states", value),
             "network": _network,
+            "transitions": _label_pairs,
         }
         for name in self.given:
             object.__setattr__(self, name, standard[name](getattr(self, name)))
@@ -72,11 +76,19 @@ class Priors:
         for name, row in {"root": self.root or 0, **rows}.items():
             if row >= data.n_cells:
                 raise InputError(f"{name} names row {row}, but the rows run from 0 to {data.n_cells - 1}.")
+        for label in () if self.transitions is None else self.transitions.ravel().tolist():
+            if data.labels is None or label not in data.labels:
+                raise unknown_name(
+                    "label in transitions", label, () if data.labels is None else np.unique(data.labels)
+                )
         return self.replace(terminal=terminal or None, growth=self._rates(data), population=self._sizes(data))
 
-    def subset(self, rows: Any, n_cells: int) -> "Priors":
-        """The priors for ``data.subset(rows)``, where `data` has `n_cells`. Absent cells drop out."""
-        rows = np.arange(n_cells)[rows]
+    def subset(self, rows: Any, n_cells: int, labels: Array | None = None) -> "Priors":
+        """The priors for ``data.subset(rows)``, where `data` has `n_cells`. Absent cells drop out.
+
+        Given the subset's `labels`, so do the transitions of absent types.
+        """
+        rows, pairs = np.arange(n_cells)[rows], self.transitions
         root = np.flatnonzero(rows == self.root)
         terminal = {
             name: np.flatnonzero(np.isin(rows, r)) for name, r in self._terminal_rows(n_cells).items()
@@ -85,6 +97,9 @@ class Priors:
             root=int(root[0]) if len(root) else None,
             terminal={name: r for name, r in terminal.items() if len(r)} or None,
             growth=self.growth[rows] if np.ndim(self.growth) else self.growth,
+            transitions=pairs
+            if pairs is None or labels is None
+            else pairs[np.isin(pairs, labels).all(axis=1)],
         )
 
     def _terminal_rows(self, n_cells: int) -> dict[str, Array]:
@@ -149,6 +164,13 @@ def _network(values: Any) -> Array:
     if network.shape[0] != network.shape[1]:
         raise InputError(f"network must be square, genes by genes, but its shape is {network.shape}.")
     return network
+
+
+def _label_pairs(values: Any) -> Array:
+    pairs = np.array(list(values) if isinstance(values, set) else values, dtype=object)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"transitions must be a list of pairs of labels, but it is {values!r}.")
+    return pairs.astype(str)
 
 
 def _population_sizes(population: Any) -> dict[float, float]:

@@ -22,8 +22,19 @@ _BUILT_IN = {
     "random": "controls.random:Random",
     "exact-ot": "transport.exact_ot:ExactOT",
     "entropic-ot": "transport.entropic_ot:EntropicOT",
+    "unbalanced-ot": "transport.unbalanced_ot:UnbalancedOT",
     "wot": "transport.wot:WaddingtonOT",
+    "moscot": "transport.moscot:Moscot",
+    "moscot-lowrank": "transport.moscot:MoscotLowRank",
     "gwot": "transport.gwot:GlobalWaddingtonOT",
+    "mfl": "transport.mfl:MeanFieldLangevin",
+    "graphfp": "transport.graphfp:GraphFP",
+}
+# The authors' own packages. They run only when they are named.
+PEERS = {
+    "peer:wot": "peers.wot:PeerWOT",
+    "peer:moscot": "peers.moscot:PeerMoscot",
+    "peer:gwot": "peers.gwot:PeerGWOT",
 }
 _registered: dict[str, "type[Estimator]"] = {}
 
@@ -59,12 +70,12 @@ def estimator_names() -> list[str]:
 
 def estimator(name: str, /, **settings: Any) -> "Estimator":
     """The estimator called `name`, or the one at ``module:Class``, with any of its settings changed."""
-    if name in _BUILT_IN:
-        found = resolve_name(f"trajbench.estimators.{_BUILT_IN[name]}")
-    elif name in estimator_names() or ":" in str(name):
+    if home := _BUILT_IN.get(name) or PEERS.get(name):
+        found = resolve_name(f"trajbench.estimators.{home}")
+    elif name in estimator_names() or (":" in str(name) and not name.startswith("peer:")):
         found = _registered.get(name) or _outside(name, _entry_points().get(name, name))
     else:
-        raise unknown_name("estimator", name, estimator_names())
+        raise unknown_name("estimator", name, [*estimator_names(), *PEERS])
     return getattr(found, "made" if isinstance(found, type) else "changed")(**settings)
 
 

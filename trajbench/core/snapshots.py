@@ -138,6 +138,11 @@ class Snapshots:
         return np.split(order, np.searchsorted(self.time[order], self.times[1:]))
 
     @cached_property
+    def snapshot_of(self) -> Array:
+        """(cells,) the position in `times` of each cell's time."""
+        return self.in_row_order([np.full(len(rows), k) for k, rows in enumerate(self.rows_by_time)])
+
+    @cached_property
     def clouds(self) -> list[Array]:
         """For each of `times`, the `x` of its cells."""
         return [self.x[rows] for rows in self.rows_by_time]

@@ -12,6 +12,7 @@ from trajbench.core.errors import InputError, NotOffered, listing
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed, VelocityKind
+from trajbench.fits import lineages
 from trajbench.fits.frame import Frame
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ OUTPUTS = (
     "aligned",
     "migration",
     "topology",
+    "proportions",
+    "flux",
+    "free_energy",
 )
 
 
@@ -102,10 +106,8 @@ class Fit:
         The fates are those of ``priors.terminal``, or else states found among the last cells. One cell is
         followed, unless `by_descendants` asks for the share of its descendants.
         """
-        import pandas as pd
-
         table, names = self._output("fates")(by_descendants)
-        return pd.DataFrame(self._frame.user_rows(table), index=self.data.cell_names, columns=names)
+        return _table(self._frame.user_rows(table), self.data.cell_names, names)
 
     def velocity(self) -> Array:
         """(cells, dim), in the space of `x`. See `velocity_kind`."""
@@ -134,12 +136,29 @@ class Fit:
         """The joint law of the cells observed at `t0` (rows) and at `t1` (columns). It sums to 1."""
         from trajbench.numerics.plans import Composed
 
-        factors, first, last = self._output("coupling"), self._snapshot(t0), self._snapshot(t1)
-        if first >= last:
-            raise InputError(f"t0 must come before t1, but they are {t0:g} and {t1:g}.")
+        factors, (first, last) = self._output("coupling"), self._span(t0, t1)
         ranks = self._frame.user_rows(np.arange(len(self.data)))
         rows, columns = (ranks[self.data.rows_by_time[k]] for k in (first, last))
         return Composed(factors(first, last), rows - rows.min(), columns - columns.min())
+
+    def descendants(self, cells: Any, t: float | None = None) -> Array:
+        """(cells,): where the mass of `cells` is at each time from theirs onwards. Each time sums to 1.
+
+        `cells` is a label, a mask or rows. They must be at one time, or `t` must say which of them count.
+        """
+        return self._followed(cells, t, forwards=True)
+
+    def ancestors(self, cells: Any, t: float | None = None) -> Array:
+        """(cells,): at each time up to theirs, where the mass of `cells` came from. See `descendants`."""
+        return self._followed(cells, t, forwards=False)
+
+    def transition_table(self, t0: float, t1: float, labels: Any = None) -> "pd.DataFrame":
+        """The share of all mass that goes from each label at `t0` (rows) to each at `t1`, with growth.
+
+        `labels` has one for each cell, and is by default the data's.
+        """
+        self._output("coupling")
+        return lineages.transition_table(self.data, self.coupling, *self._span(t0, t1), labels)
 
     def drift(self, x: Any, t: float) -> Array:
         """(points, dim): the velocity field at new points and any time."""
@@ -164,6 +183,21 @@ class Fit:
     def topology(self) -> Any:
         """The graph of states."""
         return self._output("topology")()
+
+    def proportions(self, t: float) -> "pd.Series":
+        """The share of each cell type at time `t`."""
+        shares, names = self._output("proportions")(self._time(t))
+        return _table(shares, names, ["share"])["share"]
+
+    def flux(self, t: float) -> "pd.DataFrame":
+        """The share of all cells that turns from each type (rows) into each other, for each unit of time."""
+        flux, names = self._output("flux")(self._time(t))
+        return _table(flux / self._frame.duration, names, names)
+
+    def free_energy(self) -> "pd.DataFrame":
+        """For each type, its "potential" and then its interaction with each type. They are rates."""
+        parameters, names = self._output("free_energy")()
+        return _table(parameters / self._frame.duration, names, ["potential", *names])
 
     def __repr__(self) -> str:
         return f"Fit({self.name}, offers {', '.join(sorted(self.offers))})"
@@ -190,6 +224,17 @@ class Fit:
                 raise InputError(f"{self.name} covers the times from {times[0]:g} {reach}, not {t:g}.")
         return t / self._frame.duration
 
+    def _followed(self, cells: Any, t: float | None, forwards: bool) -> Array:
+        self._output("coupling")
+        start = lineages.chosen_cells(self.data, cells, None if t is None else self._snapshot(t))
+        return lineages.followed(self.data, self.coupling, *start, forwards)
+
+    def _span(self, t0: float, t1: float) -> tuple[int, int]:
+        first, last = self._snapshot(t0), self._snapshot(t1)
+        if first >= last:
+            raise InputError(f"t0 must come before t1, but they are {t0:g} and {t1:g}.")
+        return first, last
+
     def _snapshot(self, t: float) -> int:
         match = np.flatnonzero(self.data.times / self._frame.duration == self._time(t))
         if len(match) == 0:
@@ -197,3 +242,9 @@ class Fit:
                 f"No cells were observed at time {t:g}. The times are {listing(self.data.times)}."
             )
         return int(match[0])
+
+
+def _table(values: Array, index: Any, columns: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(values, index=index, columns=columns)

@@ -107,7 +107,8 @@ def _case(data: Snapshots, priors: Priors, k: int, seeds: int) -> Case:
         note += f" Preprocessing, fitted on the cells shown: {steps.describe()}."
     cells = x[held][np.lexsort(x[held].T[::-1])]  # sorted, so that the splits ignore the file's row order
     trials = [_trial(t, cells, seed) for seed in range(seeds)]
-    return Case(note, data.subset(kept, x=x[kept]), priors.subset(kept, len(data)), trials)
+    shown = data.subset(kept, x=x[kept])
+    return Case(note, shown, priors.subset(kept, len(data), shown.labels), trials)
 
 
 def _trial(t: float, cells: Array, seed: int) -> Trial:

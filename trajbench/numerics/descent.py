@@ -40,7 +40,7 @@ def minimise(
         while True:
             there = evaluate(x + direction)
             spent += 1
-            if there.residual <= tol or _is_lower(here, there, fall, dot(direction, there.gradient)):
+            if there.residual <= tol or is_lower(here, there, fall, dot(direction, there.gradient)):
                 break
             if spent >= max_iter:
                 return x, Diagnostics(False, spent, here.residual, tuple(loss))
@@ -52,7 +52,7 @@ def minimise(
     return x, Diagnostics(bool(here.residual <= tol), spent, here.residual, tuple(loss))
 
 
-def _is_lower(here: Slope, there: Slope, fall: float, slope: float) -> bool:
+def is_lower(here: Slope, there: Slope, fall: float, slope: float) -> bool:
     """Slopes decide where they can, because near the minimum the values differ only by rounding."""
     if not np.isfinite(there.value + there.residual):
         return False

@@ -9,6 +9,7 @@ from trajbench.numerics.threads import n_pieces, run_pieces
 
 _TREE_DIM = 10  # above this a tree is slower than comparing every pair
 _DIRECT_DIM = 64  # above this a matrix product is faster than subtracting
+_MEDIAN_POINTS = 2000
 _TILE, _BLOCK = 256, 1 << 22
 
 
@@ -21,6 +22,29 @@ def radius(x: Array, weights: Array | None = None) -> float:
     scaled = centred / largest
     squares = (scaled - np.average(scaled, axis=0, weights=weights)) ** 2
     return float(largest * np.sqrt(np.average(squares, axis=0, weights=weights).sum()))
+
+
+def mean_cost(x: Array, y: Array) -> float:
+    """The mean of ½|x_i − y_j|² over all pairs."""
+    return 0.5 * float((x.var(axis=0) + y.var(axis=0) + (x.mean(axis=0) - y.mean(axis=0)) ** 2).sum())
+
+
+def median_cost(x: Array, y: Array) -> float:
+    """The median of ½|x_i − y_j|², over at most 2,000 evenly spaced points of each cloud.
+
+    It is the mean if most points coincide, and 1 if all do.
+    """
+    x, y = (cloud[:: -(-len(cloud) // _MEDIAN_POINTS)] - y[0] for cloud in (x, y))
+    halves = [0.5 * np.einsum("ij,ij->i", cloud, cloud) for cloud in (x, y)]
+    left, right = (
+        np.column_stack([-x, halves[0], np.ones(len(x))]),
+        np.column_stack([y, np.ones(len(y)), halves[1]]),
+    )
+    costs = (left @ right.T).ravel()
+    costs.partition(middle := len(costs) // 2)
+    median = costs[middle] if len(costs) % 2 else (costs[middle] + costs[:middle].max()) / 2
+    mean = mean_cost(x, y)
+    return float(median) if median > 1e-12 * mean else mean or 1.0
 
 
 def nearest(points: Array, candidates: Array) -> Array:

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from trajbench.core.types import Array
-from trajbench.numerics.simd import exp_above, kernel, largest_of
+from trajbench.numerics.simd import exp_above, exp_single, kernel, largest_of
 from trajbench.numerics.threads import run_pieces
 
 # An entry this far below its row's largest, in logs, is stored as 0. Products then stay clear of
 # subnormal numbers, which are a hundred times slower.
 CUT = {np.dtype(np.float32): -60.0, np.dtype(np.float64): -340.0}
 _BLOCK = 1 << 21  # entries in a streamed block
-_ROWS, _TILE = 16, 256  # rows and columns whose exponents are made together, to stay in cache
+ROWS, _TILE = 16, 256  # rows and columns whose exponents are made together, to stay in cache
 
 
 def noise_epsilon(sigma: float, dt: Any) -> Any:
@@ -32,46 +32,77 @@ class Gibbs:
     def T(self) -> "Gibbs":
         return Gibbs(self.y, self.x, self.epsilon)
 
-    def fill(self, log_weights: Array, out: Array, rows: Any = slice(None)) -> tuple[Array, Array]:
-        """Write the weighted rows into `out`, each divided by its largest entry.
-
-        Returns the log of that entry, and the sum of what was written, for each row.
-        """
-        centre, scale = self.y.mean(axis=0), self.epsilon**-0.5
-        x = _padded((self.x[rows] - centre) * scale)
-        y = _padded((self.y - centre) * scale)
-        columns = np.ascontiguousarray(y.T)
-        offsets = log_weights - 0.5 * np.einsum("ij,ij->i", y, y)
-        top, total = np.empty(len(x)), np.empty(len(x))
-
-        def task(_: int, lo: int, hi: int) -> None:
-            _fill(x[lo:hi], columns, offsets, CUT[out.dtype], out[lo:hi], top[lo:hi], total[lo:hi])
-
-        run_pieces(task, len(x), len(y) * (2 + x.shape[1] / 8))
-        return top - 0.5 * np.einsum("ij,ij->i", x, x), total
-
     def blocks(
         self, log_weights: Array, rows: Array | None = None
     ) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """`fill` in bounded memory. Yields which of `rows`, their block, and the two results of `fill`."""
-        rows = np.arange(len(self.x)) if rows is None else rows
-        height = max(4 * _ROWS, _BLOCK // len(self.y))
-        buffer = np.empty((min(height, len(rows)), len(self.y)))
-        for start in range(0, len(rows), height):
-            part = slice(start, start + height)
-            block = buffer[: len(rows[part])]
-            yield part, block, *self.fill(log_weights, block, rows[part])
+        """`Exponents.fill` in bounded memory. Yields which of `rows`, their block, and its two results."""
+        exponents = Exponents(self if rows is None else Gibbs(self.x[rows], self.y, self.epsilon))
+        n, m = exponents.shape
+        height = max((4 if m < _BLOCK // 8 else 1) * ROWS, _BLOCK // m)
+        buffer = np.empty((min(height, n), m))
+        for start in range(0, n, height):
+            part = slice(start, min(start + height, n))
+            block = buffer[: part.stop - start]
+            yield part, block, *exponents.fill(log_weights, block, part)
 
     def log_sums(self, log_weights: Array, rows: Array | None = None) -> Array:
         """log Σ_j exp(log_weights_j − |x_i − y_j|² / 2ε) for each row."""
         return np.concatenate([top + np.log(total) for _, _, top, total in self.blocks(log_weights, rows)])
 
 
-def _padded(points: Array) -> Array:
-    """With zero columns up to a multiple of four."""
-    out = np.zeros((len(points), -(-points.shape[1] // 4) * 4))
-    out[:, : points.shape[1]] = points
-    return out
+class Exponents:
+    """A kernel's points as `fill_rows` takes them: centred, divided by √ε, and padded to fours."""
+
+    def __init__(self, gibbs: Gibbs, dtype: Any = np.float64) -> None:
+        centre, self.shape = gibbs.y.mean(axis=0), gibbs.shape
+        self.x, self.half_x = standardised(_plain(gibbs.x), centre, gibbs.epsilon, np.empty(0, dtype))
+        y, self.half_y = standardised(_plain(gibbs.y), centre, gibbs.epsilon, self.x[0])
+        self.columns = np.ascontiguousarray(y.T)
+
+    @property
+    def magnitude(self) -> float:
+        """How large the terms of an exponent may be, and so how much of it rounding takes."""
+        return 2 * float(self.half_x.max() + self.half_y.max())
+
+    def offsets(self, log_weights: Array) -> tuple[Array, float]:
+        """Each column's part of the exponents, less their largest, and that largest."""
+        offsets = log_weights - self.half_y
+        shift = offsets.max()
+        return (offsets - shift).astype(self.x.dtype), shift
+
+    def fill(self, log_weights: Array, out: Array, rows: Any = slice(None)) -> tuple[Array, Array]:
+        """Write the weighted rows into `out`, each divided by its largest entry.
+
+        Returns the log of that entry, and the sum of what was written, for each row.
+        """
+        x, (offsets, shift) = np.ascontiguousarray(self.x[rows]), self.offsets(log_weights)
+        top, total, groups = np.empty(len(x)), np.empty(len(x)), -(-len(x) // ROWS)
+
+        def task(_: int, lo: int, hi: int) -> None:
+            part = slice(ROWS * lo, ROWS * hi)
+            fill_rows(x[part], self.columns, offsets, CUT[out.dtype], out[part], top[part], total[part])
+
+        run_pieces(task, groups, ROWS * len(offsets) * (2 + x.shape[1] / 8))
+        return top + shift - self.half_x[rows], total
+
+
+def _plain(points: Array) -> Array:
+    """Contiguous and read-only, so that one compiled form serves all arrays."""
+    view = np.ascontiguousarray(points, dtype=float).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def standardised(points: Array, centre: Array, epsilon: float, like: Array) -> tuple[Array, Array]:
+    """The points for `Exponents` in the precision of `like`, and half their squared lengths."""
+    (n, dim), scale = points.shape, epsilon**-0.5
+    out, halves = np.zeros((n, -(-dim // 4) * 4), like.dtype), np.zeros(n)
+    for i in range(n):
+        for k in range(dim):
+            out[i, k] = (points[i, k] - centre[k]) * scale
+            halves[i] += 0.5 * np.float64(out[i, k]) ** 2
+    return out, halves
 
 
 @kernel
@@ -100,11 +131,13 @@ def _add_products(x: Array, i: int, columns: Array, lo: int, hi: int, sums: Arra
 
 
 @kernel
-def _fill(x: Array, columns: Array, offsets: Array, cut: float, out: Array, top: Array, total: Array) -> None:
+def fill_rows(
+    x: Array, columns: Array, offsets: Array, cut: float, out: Array, top: Array, total: Array
+) -> None:
     n, m = out.shape
-    exponents = np.empty((_ROWS, m))
-    for first in range(0, n, _ROWS):
-        height = min(_ROWS, n - first)
+    exponents = np.empty((ROWS, m), x.dtype)
+    for first in range(0, n, ROWS):
+        height = min(ROWS, n - first)
         for lo in range(0, m, _TILE):
             hi = min(lo + _TILE, m)
             for r in range(0, height, 4):
@@ -117,8 +150,17 @@ def _fill(x: Array, columns: Array, offsets: Array, cut: float, out: Array, top:
             row, written = exponents[r], out[first + r]
             largest = largest_of(row)
             added = 0.0
-            for j in range(m):
-                value = exp_above(row[j] - largest, cut)
-                written[j] = value
-                added += value
+            if x.itemsize == 4:
+                for lo in range(0, m, _TILE):  # short sums keep their precision
+                    part, into, some = row[lo : lo + _TILE], written[lo : lo + _TILE], np.float32(0)
+                    for j in range(len(part)):
+                        single = exp_single(np.float32(part[j] - largest), np.float32(cut))
+                        into[j] = single
+                        some += single
+                    added += np.float64(some)
+            else:
+                for j in range(m):
+                    value = exp_above(row[j] - largest, cut)
+                    written[j] = value
+                    added += value
             top[first + r], total[first + r] = largest, added

@@ -9,10 +9,14 @@ with rows normalised, m_i the expected mass and w_i the share of the cells seen 
 also charged its divergence from the uniform one. Fit_i slides R_i by an entropic plan η_i with the kernel
 exp(−|x − y|² / e), where e = 2 bandwidth², then charges l KL(observed | arrivals / m_i).
 
+With soft growth, R_(i+1) may differ from those grown column sums, at a cost of λ κ_i / m_(i+1) times its KL
+divergence from them.
+
 The dual has a potential on each side of every η_i. The observed side has a closed form, which leaves one
 smooth convex function of α = u / e. Everything is held in logs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +28,7 @@ from trajbench.core.errors import NotConverged
 from trajbench.core.types import Array
 from trajbench.numerics.descent import Slope, minimise
 from trajbench.numerics.gibbs import Gibbs, noise_epsilon
-from trajbench.numerics.plans import GibbsPlan
+from trajbench.numerics.plans import GibbsPlan, Plan
 from trajbench.numerics.stored_gibbs import StoredGibbs
 from trajbench.numerics.threads import serial_blas
 
@@ -32,12 +36,15 @@ _DAMPING = 0.45
 # Coordinates with no mass keep this much weight. Without it they drift, then suddenly attract the chain.
 _LEAST_WEIGHT = 0.03
 _WARM_TOL = 1e-3
-_KERNEL_BYTES = 2e9  # heat kernels past this are streamed from the points
+_KERNEL_BYTES = 1.7e9  # heat kernels past this are streamed from the points
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlobalProblem:
-    """`rates` has a growth rate for each pooled cell, in the order of `clouds`; `masses` starts at 1."""
+    """`rates` has a growth rate for each pooled cell, in the order of `clouds`; `masses` starts at 1.
+
+    `growth_penalty` is κ_i Δt_i, and infinite for exact growth.
+    """
 
     clouds: list[Array]
     times: Array
@@ -47,6 +54,7 @@ class GlobalProblem:
     regularisation: float
     bandwidth: float
     fit_weight: float
+    growth_penalty: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +63,9 @@ class GlobalSolution:
 
     support: Array
     log_laws: Array  # (times, support), log R_i
-    plans: list[GibbsPlan]  # γ_i
-    readouts: list[GibbsPlan]  # η_i, from the cells seen at time i to the support
+    plans: Sequence[Plan]  # γ_i
+    log_surplus: Array  # (intervals, support), how far R_(i+1) is above what the rates give
+    readouts: Sequence[Plan]  # η_i, from the cells seen at time i to the support
     objective: float
     diagnostics: Diagnostics
 
@@ -97,7 +106,7 @@ class _Dual:
         self.starts = np.append(0, np.cumsum(self.sizes))
         n, n_times, gaps = len(self.support), len(self.sizes), np.diff(problem.times)
         checks.require_memory(
-            8 * n * n + min(4 * n * n * len(gaps), _KERNEL_BYTES) + 500 * n * n_times,
+            4 * n * n + min(2 * n * n * len(gaps), _KERNEL_BYTES) + 500 * n * n_times,
             f"Global Waddington-OT on {n:,} pooled cells",
             "Use wot, or a random subset of the cells.",
         )
@@ -106,18 +115,19 @@ class _Dual:
         self.log_growth = gaps[:, None] * problem.rates
         self.advantage = np.exp(self.log_growth) * (problem.masses[:-1] / problem.masses[1:])[:, None]
 
-        self.to_cells = [StoredGibbs(self.support, cloud, problem.bandwidth**2) for cloud in problem.clouds]
         self.from_cells = [StoredGibbs(cloud, self.support, problem.bandwidth**2) for cloud in problem.clouds]
         self.elsewhere = self._log_reach_elsewhere() - problem.fit_weight / self.slide
 
         self.laws = np.empty((n_times, n))
         self.tilts, self.tilted_sums = np.empty((n_times - 1, n)), np.empty((n_times - 1, n))
+        self.log_surplus = np.zeros((n_times - 1, n))
         self.beta = self.reach = np.empty(0)
 
     def set_noise(self, sigma: float) -> None:
         """Prepare the chain for this σ. It must be called before `evaluate`."""
         self.entropy_weight = 2 * sigma**2 * self.problem.regularisation
         self.pull = _pull(self.problem, sigma)[:, None]
+        self.softness = (2 * sigma**2 * np.diff(self.problem.times) / self.problem.growth_penalty).tolist()
         self.heat: list[tuple[Gibbs, Array]] = []  # frees the last kernels first
         self.heat = _heat_kernels(self.support, noise_epsilon(sigma, np.diff(self.problem.times)))
 
@@ -156,15 +166,17 @@ class _Dual:
         """A backward pass for the tilts of the heat kernels, then a forward pass for the laws."""
         ahead = -self.pull * alpha
         for i, (heat, log_norm) in reversed(list(enumerate(self.heat))):
+            if softness := self.softness[i]:
+                self.log_surplus[i] = softness * ahead[i + 1]
+                ahead[i + 1] = np.expm1(self.log_surplus[i]) / softness
             self.tilts[i] = self.advantage[i] * ahead[i + 1]
             self.tilted_sums[i] = heat.log_sums(self.tilts[i])
             ahead[i] += self.tilted_sums[i] - log_norm
         log_total = ahead[0].max() + np.log(np.exp(ahead[0] - ahead[0].max()).sum())
         self.laws[0] = ahead[0] - log_total
         for i, (heat, _) in enumerate(self.heat):
-            self.laws[i + 1] = (
-                heat.log_sums(self.laws[i] - self.tilted_sums[i]) + self.tilts[i] + self.log_growth[i]
-            )
+            arrived = heat.log_sums(self.laws[i] - self.tilted_sums[i]) + self.tilts[i]
+            self.laws[i + 1] = arrived + self.log_growth[i] + self.log_surplus[i]
         return self.entropy_weight * (log_total - np.log(len(self.support)))
 
     def _fit_cells(self, alpha: Array) -> tuple[Array, float]:
@@ -173,7 +185,9 @@ class _Dual:
         log_share = np.repeat(np.log(stiffness * self.problem.masses / self.sizes), self.sizes)
         log_z = np.log(wrightomega(stiffness + log_share - sent))  # z = l / e + β
         self.beta = log_share - log_z - sent
-        own = [k.log_sums(beta) for k, beta in zip(self.to_cells, self._by_time(self.beta), strict=True)]
+        own = list(
+            map(StoredGibbs.log_column_sums, self.from_cells, self._by_time(self.beta), self.elsewhere)
+        )
         larger = np.maximum(own, self.elsewhere)
         self.reach = larger + np.log1p(np.exp(np.maximum(np.minimum(own, self.elsewhere) - larger, -50)))
         return sent, self.problem.fit_weight * (np.log(stiffness) - log_z.mean())
@@ -199,14 +213,16 @@ class _Dual:
             )
         ]
         objective = diagnostics.residual - diagnostics.loss[-1]
-        return GlobalSolution(self.support, self.laws, plans, readouts, objective, diagnostics)
+        return GlobalSolution(
+            self.support, self.laws, plans, self.log_surplus, readouts, objective, diagnostics
+        )
 
 
 def _heat_kernels(support: Array, epsilons: Array) -> list[tuple[Gibbs, Array]]:
     """Each interval's kernel with the logs of its row sums. Intervals of one length share them."""
     keys = np.round(np.log(epsilons / epsilons[0]), 9)
     _, first, which, uses = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    n_stored = max(1, int(_KERNEL_BYTES / (4 * len(support) ** 2)))
+    n_stored = max(1, int(_KERNEL_BYTES / (2 * len(support) ** 2)))
     stored = np.argsort(-uses, kind="stable")[:n_stored]
     kernels = [
         (StoredGibbs if k in stored else Gibbs)(support, support, epsilons[i]) for k, i in enumerate(first)

@@ -12,7 +12,7 @@ from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
-from trajbench.numerics.gibbs import Gibbs
+from trajbench.numerics.gibbs import Exponents, Gibbs
 from trajbench.numerics.sampling import resample
 from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import serial_blas
@@ -125,7 +125,7 @@ class GibbsPlan(Plan):
 
     def _dense(self) -> Array:
         out = np.empty(self.shape)
-        top, _ = self.gibbs.fill(self.log_v, out)
+        top, _ = Exponents(self.gibbs).fill(self.log_v, out)
         out *= np.exp(self.log_u + top)[:, None]
         return out
 
@@ -179,6 +179,38 @@ class SparsePlan(Plan):
         return self.matrix.toarray()
 
 
+class DensePlan(Plan):
+    """A plan that another package has stored whole. A row without mass goes to all targets alike."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.shape = matrix, matrix.shape
+
+    @cached_property
+    def T(self) -> "DensePlan":
+        return DensePlan(self.matrix.T)
+
+    @cached_property
+    def _positive(self) -> Array:
+        return checks.finite("The coupling", self.matrix) + 1e-300
+
+    @cached_property
+    def log_row_mass(self) -> Array:
+        return np.log(self._positive.sum(axis=1))
+
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "DensePlan":
+        logs = np.log(self._positive) + np.reshape(log_rows, (-1, 1)) + log_columns
+        return DensePlan(np.exp(logs))
+
+    def expect(self, values: Array) -> Array:
+        return self._positive @ values / np.exp(self.log_row_mass)[:, None]
+
+    def draw(self, rows: Array, rng: np.random.Generator) -> Array:
+        return _first_past(self._positive, rows, rng.random(len(rows)) * np.exp(self.log_row_mass[rows]))
+
+    def _dense(self) -> Array:
+        return self._positive.copy()
+
+
 class ProductPlan(Plan):
     """π_ij = a_i b_j: sources and targets are independent."""
 
@@ -204,6 +236,38 @@ class ProductPlan(Plan):
 
     def _dense(self) -> Array:
         return np.outer(self.a, self.b)
+
+
+class FactoredPlan(Plan):
+    """The product of two plans that meet in a few middle points: a plan of low rank."""
+
+    def __init__(self, first: Plan, second: Plan) -> None:
+        self.first, self.second, self.shape = first, second, (first.shape[0], second.shape[1])
+
+    @cached_property
+    def T(self) -> "FactoredPlan":
+        return FactoredPlan(self.second.T, self.first.T)
+
+    @cached_property
+    def _to_middle(self) -> Plan:
+        return self.first.scaled(0.0, self.second.log_row_mass)
+
+    @property
+    def log_row_mass(self) -> Array:
+        return self._to_middle.log_row_mass
+
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "FactoredPlan":
+        second = self.second.scaled(0.0, log_columns) if np.any(log_columns) else self.second
+        return FactoredPlan(self.first.scaled(log_rows), second)
+
+    def expect(self, values: Array) -> Array:
+        return self._to_middle.expect(self.second.expect(values))
+
+    def draw(self, rows: Array, rng: np.random.Generator) -> Array:
+        return self.second.draw(self._to_middle.draw(rows, rng), rng)
+
+    def _dense(self) -> Array:
+        return self._to_middle._dense() @ self.second.transition()._dense()
 
 
 class Composed(Coupling):

@@ -29,7 +29,7 @@ class Preprocessing:
         if matrix.shape[0] < 2:
             raise InputError("Preprocessing needs at least 2 cells, but there is 1.")
         matrix = _rows(matrix)
-        depth = float(np.median(_totals(matrix, cell_names))) if _needs_log(matrix) else None
+        depth = _depth(matrix, cell_names)
         logged = _logged(matrix, depth, cell_names)
         mean = logged.mean(axis=0)
         variance = (logged**2).mean(axis=0) - mean**2
@@ -55,6 +55,12 @@ class Preprocessing:
 def embed(matrix: Matrix, cell_names: Array | None = None) -> Array:
     """Fit the standard preprocessing and apply it to the same cells."""
     return Preprocessing.fit(matrix, cell_names).transform(matrix, cell_names)
+
+
+def log_normalised(matrix: Matrix) -> Matrix:
+    """The first step alone."""
+    matrix = _rows(matrix)
+    return _logged(matrix, _depth(matrix, None), None)
 
 
 def out_of_sample_scale(matrix: Matrix, x: Array) -> Array:
@@ -94,6 +100,10 @@ def is_counts(matrix: Matrix) -> bool:
 
 def _rows(matrix: Matrix) -> Any:
     return sparse.csr_array(matrix, dtype=float) if sparse.issparse(matrix) else np.asarray(matrix, float)
+
+
+def _depth(matrix: Matrix, cell_names: Array | None) -> float | None:
+    return float(np.median(_totals(matrix, cell_names))) if _needs_log(matrix) else None
 
 
 def _needs_log(matrix: Matrix) -> bool:

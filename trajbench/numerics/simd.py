@@ -24,6 +24,11 @@ def _float_from_bits(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def _single_from_bits(_: Any, bits: Any) -> Any:
+    return types.float32(types.int32), _reinterpret
+
+
+@intrinsic
 def _bits_from_float(_: Any, value: Any) -> Any:
     return types.int64(types.float64), _reinterpret
 
@@ -34,7 +39,7 @@ def _larger(_: Any, a: Any, b: Any) -> Any:
         flags = ("nnan", "nsz")
         return builder.select(builder.fcmp_ordered(">", *arguments, flags=flags), *arguments, flags=flags)
 
-    return types.float64(types.float64, types.float64), build
+    return a(a, a), build
 
 
 @_scalar
@@ -48,6 +53,19 @@ def exp_above(z: float, cut: float) -> float:
     p = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * p)))
     value = p * _float_from_bits((np.int64(np.int32(k)) + 1023) << 52)
     return value if z > cut else 0.0
+
+
+@_scalar
+def exp_single(z: Any, cut: Any) -> Any:
+    """`exp_above` in single precision, for z up to 0. `cut` must be above −87."""
+    f = np.float32
+    clipped = z if z > cut else cut
+    k = np.floor(clipped * f(1.442695041) + f(0.5))
+    r = clipped - k * f(0.693359375) + k * f(2.12194440e-4)
+    p = f(1 / 24) + r * (f(1 / 120) + r * (f(1 / 720) + r * f(1 / 5040)))
+    p = f(1) + r * (f(1) + r * (f(1 / 2) + r * (f(1 / 6) + r * p)))
+    value = p * _single_from_bits(np.int32(np.int32(np.int32(k) + np.int32(127)) << np.int32(23)))
+    return value if z > cut else f(0)
 
 
 @_scalar

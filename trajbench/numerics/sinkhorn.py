@@ -1,26 +1,59 @@
 """Entropic optimal transport: balanced, semi-relaxed or unbalanced."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
-from trajbench.core.errors import InputError, NotConverged
+from trajbench.core.errors import InputError, NotConverged, TooLarge
 from trajbench.core.types import Array
 from trajbench.numerics.descent import Slope, minimise
+from trajbench.numerics.distances import mean_cost
 from trajbench.numerics.gibbs import Gibbs
+from trajbench.numerics.marginals import Marginals, Resources
+from trajbench.numerics.newton import newton
 from trajbench.numerics.plans import GibbsPlan
-from trajbench.numerics.simd import kernel
-from trajbench.numerics.threads import n_pieces, run_pieces, serial_blas
+from trajbench.numerics.threads import serial_blas
+from trajbench.numerics.torch_sweeps import check_device
 
 _EASY = 0.025  # from this share of the mean cost upwards, ε needs no warm start
 _WARM_TOL, _COARSE_TOL = 1e-2, 3e-3
+_MOST_PAIRS = 1e11  # about a minute for each iteration on two cores
+_PATIENCE = 300  # iterations before Newton's method is tried
+_NEWTON_ENTRIES, _NEWTON_POINTS = 6, 4000  # for each point; ten times as many with so few points
 _RUN = 7  # points that one stands for in the coarse problem
-_SINGLE_TOL = 1e-5  # the least tolerance that single precision can certify
-_DRIFT = 15.0  # how far a potential may move before it is absorbed into the kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Points with masses above 0. A finite `penalty` τ relaxes their marginal to τ KL(sums | masses).
+
+    The plan's entropy is taken against the product of the two sides' `log_reference`.
+    """
+
+    points: Array
+    masses: Array
+    penalty: float = np.inf
+    log_reference: Any = 0.0
+
+    @classmethod
+    def uniform(cls, points: Array, penalty: float = np.inf) -> "Side":
+        return cls(points, np.full(len(points), 1 / len(points)), penalty)
+
+    def log_pull(self, epsilon: float) -> Array:
+        """At the solution, the log of the marginal is this less ε/τ times the log of the scaling."""
+        return np.log(self.masses) + epsilon / self.penalty * self.log_reference
+
+    def conjugate(self, log_scaling: Array, epsilon: float) -> float:
+        """This side's term in the dual, divided by ε."""
+        slack, potential = epsilon / self.penalty, log_scaling - self.log_reference
+        return float(self.masses @ (np.expm1(-slack * potential) / slack if slack else -potential))
 
 
 def sinkhorn(
@@ -34,6 +67,8 @@ def sinkhorn(
     max_iter: int = 10_000,
     source_penalty: float | None = None,
     target_penalty: float | None = None,
+    memory_gb: float = 2.0,
+    device: str | None = None,
 ) -> GibbsPlan:
     """Minimise ⟨½|x − y|², π⟩ + ε Σ π (log π − 1) over plans π with row sums `a` and column sums `b`.
 
@@ -51,6 +86,10 @@ def sinkhorn(
         The most passes over the kernel.
     source_penalty, target_penalty
         A weight τ turns that side's constraint into the penalty τ KL(sums | masses).
+    memory_gb
+        The most that the kernel may take. A larger one is truncated to sparse, or streamed from the points.
+    device
+        A torch device, such as "cuda", to hold the kernel.
 
     Returns
     -------
@@ -72,18 +111,21 @@ def sinkhorn(
             raise InputError(f"a and b must have equal totals, but they are {a.sum():g} and {b.sum():g}.")
         b = b * (a.sum() / b.sum())
 
+    device = device and check_device("device", device)
+    resources = Resources(tol, checks.positive("memory_gb", memory_gb), device)
+
     rows, columns = a > 0, b > 0
+    found = solve(
+        Side(x[rows], a[rows], penalties[0]),
+        Side(y[columns], b[columns], penalties[1]),
+        epsilon,
+        resources,
+        max_iter,
+    )
     log_u, log_v = np.full(len(x), -np.inf), np.full(len(y), -np.inf)
-    with serial_blas(), np.errstate(all="ignore"):  # a wild trial step overflows, and is then rejected
-        solution = _solve(x[rows], y[columns], a[rows], b[columns], epsilon, penalties, tol, max_iter)
-    log_u[rows], log_v[columns], diagnostics = solution
-    if not diagnostics.converged:
-        raise NotConverged(
-            f"Sinkhorn has a marginal error (residual) of {diagnostics.residual:.2g} after "
-            f"{diagnostics.iterations} iterations, above tol={tol:g}. Raise max_iter, tol or epsilon (σ²Δt)."
-        )
+    log_u[rows], log_v[columns] = found.log_u, found.log_v
     plan = GibbsPlan(Gibbs(x.copy(), y.copy(), epsilon), log_u, log_v)
-    plan.diagnostics = diagnostics
+    plan.diagnostics = found.diagnostics
     return plan
 
 
@@ -91,134 +133,142 @@ def _penalty(name: str, value: float | None) -> float:
     return np.inf if value is None else checks.positive(name, value)
 
 
-def _solve(
-    x: Array,
-    y: Array,
-    a: Array,
-    b: Array,
+def solve(
+    source: Side,
+    target: Side,
     epsilon: float,
-    penalties: tuple[float, float],
-    tol: float,
+    resources: Resources,
     max_iter: int,
+    start: Array | None = None,
+) -> GibbsPlan:
+    """`sinkhorn` on checked input. `start` is the log v of a problem close to this one."""
+    if reason := too_large(len(source.points), len(target.points), resources.device):
+        raise TooLarge(f"Sinkhorn {reason}.")
+    with serial_blas(), np.errstate(all="ignore"):  # a wild trial step overflows, and is then rejected
+        log_u, log_v, diagnostics = _descend(source, target, epsilon, resources, max_iter, start)
+    if not diagnostics.converged:
+        raise NotConverged(
+            f"Sinkhorn has a marginal error (residual) of {diagnostics.residual:.2g} after "
+            f"{diagnostics.iterations} iterations, above tol={resources.tol:g}. "
+            "Raise max_iter, tol or epsilon (σ²Δt)."
+        )
+    plan = GibbsPlan(Gibbs(source.points, target.points, epsilon), log_u, log_v)
+    plan.diagnostics = diagnostics
+    return plan
+
+
+def too_large(n: int, m: int, device: str | None) -> str | None:
+    """Why a problem of this size is refused. Streaming bounds the memory, but not the time."""
+    most = _MOST_PAIRS * (100 if device not in (None, "cpu") else 1)
+    if n * m > most:
+        return f"takes at most {most:.0e} pairs of cells, not {n:,} × {m:,}; moscot-lowrank takes more"
+    return None
+
+
+def _descend(
+    source: Side,
+    target: Side,
+    epsilon: float,
+    resources: Resources,
+    max_iter: int,
+    start: Array | None = None,
 ) -> tuple[Array, Array, Diagnostics]:
     """Lower ε in steps of four, each solve starting from the last."""
-    dtype = np.dtype(np.float32 if tol >= _SINGLE_TOL else np.float64)
-    checks.require_memory(
-        len(x) * len(y) * dtype.itemsize,
-        f"Transport between {len(x):,} and {len(y):,} cells",
-        "Use a random subset of the cells.",
-    )
-    storage = np.empty((len(x), len(y)), dtype)
-    mean_cost = 0.5 * (x.var(axis=0) + y.var(axis=0) + (x.mean(axis=0) - y.mean(axis=0)) ** 2).sum()
-    levels = [epsilon]
-    while levels[-1] < _EASY * mean_cost:
+    levels, easy = [epsilon], _EASY * mean_cost(source.points, target.points)
+    while start is None and levels[-1] < easy:
         levels.append(4 * levels[-1])
-
-    log_v, spent = _coarse_start(x, y, a, b, levels[-1], penalties), 0
+    log_v = _coarse_start(source, target, levels[-1], resources) if start is None else start
+    log_b, spent, storage = np.log(target.masses), 0, list[Array]()
     for level in reversed(levels):
-        dual = _Dual(Gibbs(x, y, level), a, b, penalties, storage)
-        # Single precision can misjudge the error by about 1e-6.
-        goal = max(tol, _WARM_TOL) if level > epsilon else tol - 2e-6 * (dtype == np.float32)
-        log_v, diagnostics = minimise(dual.evaluate, log_v, goal, max_iter - spent)
+        dual = _Dual(source, target, level, resources, storage)
+        goal = resources.tol - dual.marginals.rounding
+        if goal < 0.3 * resources.tol:
+            raise InputError(
+                f"epsilon is {epsilon:.3g}, too small beside the distances for double precision to give the "
+                f"marginals within tol={resources.tol:g}. Raise either, or use exact transport."
+            )
+        allowed = max_iter - spent
+        if level > epsilon:  # an error left at one level costs four times as much to mend at the next
+            goal, allowed = max(goal, _WARM_TOL * min(1, (8 * epsilon / level) ** 2)), allowed // 4
+        log_v, diagnostics = dual.minimise(log_v, goal, allowed)
         spent += diagnostics.iterations
         if level > epsilon:
-            log_v = 4 * (log_v - dual.log_b) + dual.log_b
+            log_v = 4 * (log_v - log_b) + log_b
     return dual.log_u, log_v, replace(diagnostics, iterations=spent)
 
 
-def _coarse_start(
-    x: Array, y: Array, a: Array, b: Array, epsilon: float, penalties: tuple[float, float]
-) -> Array:
+def _coarse_start(source: Side, target: Side, epsilon: float, resources: Resources) -> Array:
     """A start for the target potential. A small problem finds how mass moves between clusters."""
-    if min(len(x), len(y)) < 1500:
-        return np.log(b)
-    (x, a), (few_y, few_b) = _subsample(x, a), _subsample(y, b)
-    log_u, _, _ = _solve(x, few_y, a, few_b, epsilon, penalties, _COARSE_TOL, 100)
-    return (np.log(b) - Gibbs(y, x, epsilon).log_sums(log_u)) / (1 + epsilon / penalties[1])
+    if min(len(source.points), len(target.points)) < 1500:
+        return np.log(target.masses)
+    few = _subsample(source)
+    log_u, _, _ = _descend(few, _subsample(target), epsilon, replace(resources, tol=_COARSE_TOL), 100)
+    arriving = Gibbs(target.points, few.points, epsilon).log_sums(log_u)
+    return (target.log_pull(epsilon) - arriving) / (1 + epsilon / target.penalty)
 
 
-def _subsample(points: Array, masses: Array) -> tuple[Array, Array]:
+def _subsample(side: Side) -> Side:
     """One point for each run of neighbours in a k-d tree, with the run's mass, so clusters keep theirs."""
-    order = KDTree(points, leafsize=2 * _RUN, balanced_tree=False, compact_nodes=False).indices
-    return points[order[::_RUN]], np.add.reduceat(masses[order], np.arange(0, len(order), _RUN))
+    order = KDTree(side.points, leafsize=2 * _RUN, balanced_tree=False, compact_nodes=False).indices
+    starts = np.arange(0, len(order), _RUN)
+    log_reference = np.logaddexp.reduceat(np.broadcast_to(side.log_reference, len(order))[order], starts)
+    return Side(
+        side.points[order[starts]], np.add.reduceat(side.masses[order], starts), side.penalty, log_reference
+    )
 
 
 class _Dual:
     """The dual as a function of log v alone, divided by ε and by the mass. Rows are always exact."""
 
     def __init__(
-        self, gibbs: Gibbs, a: Array, b: Array, penalties: tuple[float, float], storage: Array
+        self, source: Side, target: Side, epsilon: float, resources: Resources, storage: list[Array]
     ) -> None:
-        self.gibbs, self.a, self.b, self.storage = gibbs, a, b, storage
-        self.log_a, self.log_b = np.log(a), np.log(b)
-        self.slack_a, self.slack_b = (gibbs.epsilon / penalty for penalty in penalties)  # 0 when constrained
-        self.absorbed = np.full(len(b), np.nan)
-        self.top = self.log_u = np.empty(0)
+        self.source, self.target, self.epsilon = source, target, epsilon
+        gibbs, power = Gibbs(source.points, target.points, epsilon), 1 / (1 + epsilon / source.penalty)
+        self.marginals = Marginals(gibbs, source.log_pull(epsilon), power, resources, storage)
+        self.log_pull, self.slack, self.unit = (
+            target.log_pull(epsilon),
+            epsilon / target.penalty,
+            source.masses.sum(),
+        )
+        self.log_u = self._log_v = self._log_rows = self._wanted = np.empty(0)
+
+    def minimise(self, log_v: Array, tol: float, max_iter: int) -> tuple[Array, Diagnostics]:
+        """Accelerated Sinkhorn steps, with Newton's in between if they are slow."""
+        spent = 0
+        for run in cycle((partial(minimise, self.evaluate), partial(newton, self.evaluate, self._hessian))):
+            log_v, diagnostics = run(log_v, tol, min(max_iter - spent, max(_PATIENCE, spent)))
+            spent += diagnostics.iterations
+            if diagnostics.converged or spent >= max_iter:
+                break
+        return log_v, replace(diagnostics, iterations=spent)
+
+    def _hessian(self) -> Any:
+        """In log u and log v together."""
+        n_points = len(self.log_u) + len(self._log_v)
+        most = _NEWTON_ENTRIES * n_points * (1 if n_points > _NEWTON_POINTS else 10)
+        if (plan := self.marginals.sparse_rows(self._log_v, most)) is None:
+            return None
+        rows = np.exp(self._log_rows)
+        plan = sparse.diags_array(rows / plan.sum(axis=1)) @ plan
+        diagonals = (rows / self.marginals.power + 1e-300, plan.sum(axis=0) + self.slack * self._wanted)
+        first, second = map(sparse.diags_array, diagonals)
+        return sparse.block_array([[first, plan], [plan.T, second]]) / self.unit
 
     def evaluate(self, log_v: Array) -> Slope:
-        log_rows, log_columns = self._marginals(log_v)
-        log_wanted = self.log_b - self.slack_b * log_v
+        self.log_u, log_rows, log_columns = self.marginals(log_v)
+        log_wanted = self.log_pull - self.slack * log_v
         columns, wanted, mass = np.exp(log_columns), np.exp(log_wanted), np.exp(log_rows).sum()
-        value = mass + _conjugate(self.a, self.log_u, self.slack_a) + _conjugate(self.b, log_v, self.slack_b)
+        self._log_v, self._log_rows, self._wanted = log_v, log_rows, wanted
+        value = (
+            mass
+            + self.source.conjugate(self.log_u, self.epsilon)
+            + self.target.conjugate(log_v, self.epsilon)
+        )
         return Slope(
-            value=value / self.a.sum(),
-            gradient=(columns - wanted) / self.a.sum(),
-            step=(log_wanted - log_columns) / (1 + self.slack_b),
-            weights=columns + wanted,
+            value=value / self.unit,
+            gradient=(columns - wanted) / self.unit,
+            step=(log_wanted - log_columns) / (1 + self.slack),
+            weights=(columns + wanted) / self.unit,
             residual=float(np.abs(columns - wanted).sum() / mass),
         )
-
-    def _marginals(self, log_v: Array) -> tuple[Array, Array]:
-        """Set `log_u` to its best for this `log_v`, and return the logs of the row and column sums."""
-        moved = log_v - self.absorbed
-        low, high = moved.min(), moved.max()
-        if not high - low < 2 * _DRIFT:
-            self.top, _ = self.gibbs.fill(log_v, self.storage)
-            self.absorbed, moved, low, high = log_v, np.zeros(len(log_v)), 0.0, 0.0
-        shift, power = (low + high) / 2, 1 / (1 + self.slack_a)
-        v = np.exp(moved - shift).astype(self.storage.dtype)
-        log_scale = power * self.log_a + (1 - power) * (self.top + shift)
-        largest = log_scale.max()
-        scale = np.exp(log_scale - largest)
-
-        n, m = self.storage.shape
-        sums, partial = np.empty(n), np.zeros((n_pieces(n, m), m), self.storage.dtype)
-
-        def task(piece: int, lo: int, hi: int) -> None:
-            _sweep(self.storage[lo:hi], v, scale[lo:hi], power, sums[lo:hi], partial[piece])
-
-        run_pieces(task, n, m)
-        log_sums = np.log(sums) + self.top + shift
-        self.log_u = power * (self.log_a - log_sums)
-        arriving = partial.sum(axis=0, dtype=np.float64)
-        log_columns = np.log(arriving * v) + largest
-        lost = np.flatnonzero(~(arriving > 1e-14))  # columns whose entries were cut to 0, wholly or in part
-        if len(lost):
-            log_columns[lost] = log_v[lost] + self.gibbs.T.log_sums(self.log_u, lost)
-        return self.log_u + log_sums, log_columns
-
-
-def _conjugate(masses: Array, potential: Array, slack: float) -> float:
-    """One side's term in the dual."""
-    return float(masses @ (np.expm1(-slack * potential) / slack if slack else -potential))
-
-
-@kernel
-def _sweep(matrix: Array, v: Array, scale: Array, power: float, sums: Array, arriving: Array) -> None:
-    """sums = K v and arriving += Kᵀ (scale / sums^power), reading K from memory once."""
-    last, zero, u = len(matrix) - 1, matrix.dtype.type(0), np.empty(4, matrix.dtype)
-    for i in range(0, len(matrix), 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        k0, k1, k2, k3 = matrix[i], matrix[i1], matrix[i2], matrix[i3]
-        s0 = s1 = s2 = s3 = zero
-        for j in range(len(v)):
-            s0 += k0[j] * v[j]
-            s1 += k1[j] * v[j]
-            s2 += k2[j] * v[j]
-            s3 += k3[j] * v[j]
-        sums[i], sums[i1], sums[i2], sums[i3] = s0, s1, s2, s3
-        for r in range(4):
-            u[r] = scale[i + r] / sums[i + r] ** power if i + r <= last else 0
-        u0, u1, u2, u3 = u[0], u[1], u[2], u[3]
-        for j in range(len(v)):
-            arriving[j] += u0 * k0[j] + u1 * k1[j] + u2 * k2[j] + u3 * k3[j]

@@ -10,36 +10,66 @@ from trajbench.numerics.threads import n_pieces, run_pieces
 _CUT = CUT[np.dtype(np.float64)]
 # Each term dropped from a sum is under exp(_CUT), so a sum above this is right to rounding.
 _TRUSTED = _CUT + 45
+_NEGLIGIBLE = 30
 
 
 class StoredGibbs(Gibbs):
-    """`log_sums` as a matrix product. The few sums that underflow are made again from the points."""
+    """`log_sums` as a matrix product. The few sums that underflow are made again from the points.
+
+    Between a cloud and itself, only half of the matrix is kept.
+    """
 
     def __init__(self, x: Array, y: Array, epsilon: float) -> None:
         super().__init__(x, y, epsilon)
         # Fourth roots in single precision have the range of double precision, in half the bytes.
-        self._roots, self._top = np.empty(self.shape, np.float32), np.empty(len(x))
-        for part, block, top, _ in self.blocks(np.zeros(len(y))):
-            self._roots[part], self._top[part] = np.sqrt(np.sqrt(block, out=block), out=block), top
+        n, m = self.shape
+        self._roots = np.empty(n * (n + 1) // 2 if x is y else (n, m), np.float32)
+        for part, block, top, _ in self.blocks(np.zeros(m)):
+            if x is y:
+                _pack_roots(block, part.start, self._roots)
+            else:
+                self._roots[part] = np.sqrt(np.sqrt(block, out=block), out=block) * np.exp(top / 4)[:, None]
 
     def log_sums(self, log_weights: Array, rows: Array | None = None) -> Array:
-        weights, shift = _scaled_exp(log_weights)
-        sums = self._times(weights)
-        if _log(sums, shift, self._top):
+        (n, m), (weights, shift) = self.shape, _scaled_exp(log_weights)
+        if self.x is self.y:
+            parts = np.zeros((n_pieces(n, m / 4), n))
+            run_pieces(lambda k, lo, hi: _lower_product(self._roots, weights, lo, hi, parts[k]), n, m / 4)
+            sums = parts.sum(axis=0)
+        else:
+            sums = np.empty(n)
+            run_pieces(lambda _, lo, hi: _product(self._roots[lo:hi], weights, sums[lo:hi]), n, m / 2)
+        if _log(sums, shift):
             lost = np.flatnonzero(np.isnan(sums))
             sums[lost] = super().log_sums(log_weights, lost)
         return sums if rows is None else sums[rows]
 
-    def _times(self, weights: Array) -> Array:
-        n, m = self.shape
-        if self.x is not self.y:
-            sums = np.empty(n)
-            run_pieces(lambda _, lo, hi: _product(self._roots[lo:hi], weights, sums[lo:hi]), n, m / 2)
-            return sums
-        # Between a cloud and itself the matrix is symmetric, so only half of it is read.
-        parts = np.zeros((n_pieces(n, m / 4), n))
-        run_pieces(lambda k, lo, hi: _lower_product(self._roots, weights, lo, hi, parts[k]), n, m / 4)
-        return parts.sum(axis=0)
+    def log_column_sums(self, log_weights: Array, floor: Array) -> Array:
+        """The transposed `log_sums`, for x other than y. A sum far below `floor` may be −inf."""
+        (n, m), (weights, shift) = self.shape, _scaled_exp(log_weights)
+        parts = np.zeros((n_pieces(n, m / 2), m))
+        run_pieces(
+            lambda k, lo, hi: _transposed_product(self._roots[lo:hi], weights[lo:hi], parts[k]), n, m / 2
+        )
+        if _log(sums := parts.sum(axis=0), shift):
+            sums[np.isnan(sums) & (floor > shift + _TRUSTED + _NEGLIGIBLE)] = -np.inf
+            if len(lost := np.flatnonzero(np.isnan(sums))):
+                sums[lost] = self.T.log_sums(log_weights, lost)
+        return sums
+
+
+@kernel
+def _pack_roots(block: Array, first: int, packed: Array) -> None:
+    for r in range(len(block)):
+        row = _row(packed, first + r)
+        for j in range(len(row)):
+            row[j] = np.sqrt(np.sqrt(block[r, j]))
+
+
+@kernel
+def _row(packed: Array, i: int) -> Array:
+    """Row i of a lower triangle, up to the diagonal."""
+    return packed[i * (i + 1) // 2 : (i + 1) * (i + 2) // 2]
 
 
 @kernel
@@ -51,12 +81,12 @@ def _scaled_exp(logs: Array) -> tuple[Array, float]:
 
 
 @kernel
-def _log(sums: Array, shift: float, top: Array) -> int:
+def _log(sums: Array, shift: float) -> int:
     """Take logs in place, with NaN for each sum that cannot be trusted. Returns how many those are."""
     least, lost = np.exp(_TRUSTED), 0
     for i in range(len(sums)):
         trusted = sums[i] > least
-        sums[i] = log_positive(sums[i]) + shift + top[i] if trusted else np.nan
+        sums[i] = log_positive(sums[i]) + shift if trusted else np.nan
         lost += not trusted
     return lost
 
@@ -77,11 +107,19 @@ def _product(roots: Array, weights: Array, out: Array) -> None:
 
 
 @kernel
+def _transposed_product(roots: Array, weights: Array, out: Array) -> None:
+    for i in range(len(roots)):
+        row, weight = roots[i], weights[i]
+        for j in range(len(out)):
+            out[j] += np.float64(row[j]) ** 4 * weight
+
+
+@kernel
 def _lower_product(roots: Array, weights: Array, lo: int, hi: int, out: Array) -> None:
     """Add what rows `lo` to `hi` of the lower triangle, and their mirror image, give to the product."""
     whole = hi - (hi - lo) % 4
     for i in range(lo, whole, 4):
-        a, b, c, d = roots[i], roots[i + 1], roots[i + 2], roots[i + 3]
+        a, b, c, d = _row(roots, i), _row(roots, i + 1), _row(roots, i + 2), _row(roots, i + 3)
         wa, wb, wc, wd = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
         sa = sb = sc = sd = 0.0
         for j in range(i):
@@ -98,7 +136,7 @@ def _lower_product(roots: Array, weights: Array, lo: int, hi: int, out: Array) -
         )
     for i in range(lo, hi):  # what the blocks of four leave, near the diagonal
         for j in range(i - (i - lo) % 4 if i < whole else 0, i):
-            entry = np.float64(roots[i, j]) ** 4
+            entry = np.float64(_row(roots, i)[j]) ** 4
             out[i] += entry * weights[j]
             out[j] += entry * weights[i]
-        out[i] += np.float64(roots[i, i]) ** 4 * weights[i]
+        out[i] += np.float64(_row(roots, i)[i]) ** 4 * weights[i]

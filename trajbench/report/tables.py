@@ -10,7 +10,7 @@ import xarray as xr
 from trajbench.harness.cases import ORACLE
 from trajbench.report.summary import Summary
 
-OUR_OWN = "The built-in methods are trajbench's own implementations. These are not their authors' results."
+OUR_OWN = "Built-in methods other than peers are trajbench's own implementations, not their authors' code."
 _HEADINGS = {
     "law_energy": "Laws",
     "heldout_energy": "Held out",

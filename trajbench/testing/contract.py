@@ -21,11 +21,12 @@ from trajbench.testing.examples import PER_CELL, UNITS, answers, example, questi
 
 
 def check_estimator(estimator: Estimator | str) -> None:
-    """Run every check in `CHECKS` on an estimator, or on the registered one of that name.
+    """Run every check in `CHECKS` on an estimator, given itself or by name, with its smoke preset.
 
     Raises AssertionError, naming the estimator, the check and what was wrong.
     """
     estimator = registry.estimator(estimator) if isinstance(estimator, str) else estimator
+    estimator = estimator.preset("smoke")
     for check in CHECKS:
         try:
             check(estimator)

@@ -19,7 +19,7 @@ UNITS = {
     "paths": (1, 0),
     "growth": (0, -1),
     "gene_velocity": (0, -1),
-    "migration": (0, -1),
+    **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
 }
 PER_CELL = ("pseudotime", "fates", "velocity", "gene_velocity", "growth", "aligned", "migration")
 
@@ -61,7 +61,7 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
         "paths": ([first, between, last], N_DRAWS, 0),
         "coupling": (first, last),
         "drift": (np.quantile(data.x, [0.25, 0.5], axis=0), between),
-        "mass": (between,),
+        **dict.fromkeys(("mass", "proportions", "flux"), (between,)),
     }
 
 
@@ -90,6 +90,9 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         "coupling": (len(data.rows_by_time[0]), len(data.rows_by_time[-1])),
         "drift": (2, dim),
         "mass": (),
+        "proportions": (None,),
+        "flux": (None, None),
+        "free_energy": (None, None),
         "aligned": data.spatial.shape,
         "migration": data.spatial.shape,
     }

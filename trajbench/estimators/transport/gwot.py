@@ -14,7 +14,7 @@ from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings, Support
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.masses import Masses
-from trajbench.numerics.global_transport import GlobalProblem, solve_global
+from trajbench.numerics.global_transport import GlobalProblem, GlobalSolution, solve_global
 
 MAX_CELLS = 20_000
 
@@ -23,7 +23,7 @@ MAX_CELLS = 20_000
 class GlobalWaddingtonOT(Estimator):
     """One convex problem for the laws at all times, on the pooled cells, so that times share their data.
 
-    `trajbench.numerics.global_transport` states the objective. Growth is exact: it follows the prior.
+    `trajbench.numerics.global_transport` states the objective.
 
     Parameters
     ----------
@@ -34,6 +34,9 @@ class GlobalWaddingtonOT(Estimator):
         from the data if None.
     fit_weight
         The price of missing a cell, a squared length (the paper's λ_i). Chosen from the data if None.
+    growth_penalty
+        The paper's κ times Δt, a squared length. It lets growth depart from the prior, the more so the
+        smaller it is. By default growth is exact.
     tol, max_iter
         The duality gap to certify, in units of the pooled variance, and the most iterations for it.
     """
@@ -49,11 +52,13 @@ class GlobalWaddingtonOT(Estimator):
     regularisation: float | None = setting(None, checks.positive, time=1)
     bandwidth: float | None = setting(None, checks.positive, length=1)
     fit_weight: float | None = setting(None, checks.positive, length=2)
+    growth_penalty: float | None = setting(None, checks.positive, length=2)
     tol: float = setting(1e-5, checks.positive)
     max_iter: int = setting(5000, checks.count)
 
     def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
-        return self.outputs if priors.growth is None else self.outputs | {"growth"}
+        grows = priors.growth is not None or self.growth_penalty is not None
+        return self.outputs | {"growth"} if grows else self.outputs
 
     def why_not(self, data: Snapshots, priors: Priors) -> str | None:
         if len(data) > MAX_CELLS:
@@ -70,14 +75,24 @@ class GlobalWaddingtonOT(Estimator):
             sigma=priors.sigma,
             rates=np.zeros(len(data)) if priors.growth is None else priors.growth,
             # Exact growth can only be met by masses that come from the same rates.
-            masses=Masses.of(data, priors.replace(population=None)).sizes,
+            masses=Masses.of(data, priors if self.growth_penalty else priors.replace(population=None)).sizes,
             regularisation=self.regularisation or rule.choose_regularisation(noise, movement, data.times),
             bandwidth=self.bandwidth or rule.choose_bandwidth(len(data), fit_weight),
             fit_weight=fit_weight,
+            growth_penalty=self.growth_penalty or np.inf,
         )
-        found = solve_global(problem, self.tol, self.max_iter)
+        found = self._minimise(problem)
         names = ("regularisation", "bandwidth", "fit_weight")
         chosen = {name: getattr(problem, name) for name in names if getattr(self, name) is None}
         supports = [Support(found.support, *at) for at in zip(found.log_laws, found.readouts, strict=True)]
-        parts = [Direct(growth=problem.rates), Couplings(data, priors, found.plans, priors.sigma, supports)]
+        # Each cell is a point of the support, and takes its growth in the interval that ends at its time.
+        interval = np.maximum(data.snapshot_of - 1, 0)
+        surplus = found.log_surplus[interval, np.arange(len(data))] / np.diff(data.times)[interval]
+        parts = [
+            Direct(growth=problem.rates + surplus),
+            Couplings(data, priors, found.plans, priors.sigma, supports),
+        ]
         return Solution(parts, sigma=priors.sigma, diagnostics=replace(found.diagnostics, chosen=chosen))
+
+    def _minimise(self, problem: GlobalProblem) -> GlobalSolution:
+        return solve_global(problem, self.tol, self.max_iter)
