@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import ot
 import pytest
+from support import clusters
 
 import trajbench as tb
 
@@ -15,9 +16,7 @@ pytestmark = [pytest.mark.parametrize("n", [1000, 4000]), pytest.mark.parametriz
 
 @cache
 def problem(n, share):
-    rng = np.random.default_rng(2027)
-    centres = 2 * rng.normal(size=(8, 30))
-    x, y = (centres[rng.choice(8, n, p=rng.dirichlet([3] * 8))] + rng.normal(size=(n, 30)) for _ in range(2))
+    x, y = clusters(n)
     return f"sinkhorn, {n} points, epsilon {share:.1%}", x, y, share * ot.dist(x, y).mean() / 2
 
 

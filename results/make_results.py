@@ -184,6 +184,11 @@ def calibration():
     save(figure, "calibration")
 
 
+def mfl():
+    results = tb.run(HERE / "mfl.toml")
+    write(summary(results.isel(estimator=(results["family"] == "transport").values)), "mfl")
+
+
 def real_data(folder):
     tables = {
         name: summary(tb.compare(tb.read(folder / name / file, time)))
@@ -193,7 +198,7 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior, calibration):
+    for step in (quick, sparse_data, more_times, growth_prior, mfl, calibration):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

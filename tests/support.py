@@ -52,3 +52,21 @@ def made_up(scores, kind="simulated", sweeps=()):
     estimators = {name: tb.estimator(name if name in known else "wot") for name in scores if name != "oracle"}
     notes = {scenario: "" for scenario, _, _ in records}
     return collect(records, estimators, notes, dict(sweeps), kind=kind, name="made up", title="Made up")
+
+
+def clusters(n, dim=30, seed=2027):
+    """Two snapshots of eight Gaussian clusters, whose proportions differ."""
+    rng = np.random.default_rng(seed)
+    centres = 2 * rng.normal(size=(8, dim))
+    return [centres[rng.choice(8, n, p=rng.dirichlet([3] * 8))] + rng.normal(size=(n, dim)) for _ in range(2)]
+
+
+def total_variation(fit, other):
+    """Between two fits' couplings of the times 0 and 1."""
+    return np.abs(fit.coupling(0, 1).to_array() - other.coupling(0, 1).to_array()).sum() / 2
+
+
+def transport_cost(coupling, x, y):
+    """The mean of |x − y|² under a coupling, without forming it."""
+    rows, columns = coupling.pull(np.ones(len(y))), coupling.push(np.ones(len(x)))
+    return rows @ (x**2).sum(axis=1) + columns @ (y**2).sum(axis=1) - 2 * (x * coupling.pull(y)).sum()

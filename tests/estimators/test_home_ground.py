@@ -14,19 +14,23 @@ def mean_scores(make, estimators, seeds=2):
 
 
 def test_without_growth_and_with_dense_data():
-    results = mean_scores(
-        partial(tb.simulate, "tristable", n_times=4, n_cells=300), ["exact-ot", "entropic-ot"]
-    )
-    skill = results["skill"]
-    assert (
-        skill.sel(estimator=["exact-ot", "entropic-ot"], metric=["path_energy", "heldout_energy"]) > 0.2
-    ).all()
+    names = ["exact-ot", "entropic-ot", "moscot", "moscot-lowrank", "graphfp"]
+    skill = mean_scores(partial(tb.simulate, "tristable", n_times=4, n_cells=300), names)["skill"]
+    assert (skill.sel(estimator=names, metric=["path_energy", "heldout_energy"]) > 0.2).all()
     assert (skill.sel(estimator="entropic-ot", metric=["fate_tv", "drift_error"]) > 0.05).all()
 
 
 def test_with_growth_and_dense_data():
-    skill = mean_scores(partial(tb.simulate, "bistable", n_cells=300, n_times=6), ["wot"])["skill"]
-    assert (skill.sel(estimator="wot", metric=["heldout_energy", "path_energy", "drift_error"]) > 0.2).all()
+    names = ["wot", "unbalanced-ot"]
+    skill = mean_scores(partial(tb.simulate, "bistable", n_cells=300, n_times=6), names)["skill"]
+    assert (skill.sel(estimator=names, metric=["heldout_energy", "path_energy", "drift_error"]) > 0.2).all()
+
+
+def test_mfl_with_few_cells_in_ten_dimensions():
+    results = mean_scores(partial(tb.simulate, "mfl-a"), ["mfl", "entropic-ot"])
+    errors = results["value"].sel(metric=["law_energy", "heldout_energy", "path_energy"])
+    assert (errors.sel(estimator="mfl") < 0.5 * errors.sel(estimator="entropic-ot")).all()
+    assert (errors.sel(estimator="mfl") < 0.5 * results["null"]).all()
 
 
 @pytest.mark.parametrize("name", ["bistable", "tristable"])

@@ -105,6 +105,31 @@ def test_wot_reproduces_the_reference_couplings(public_data, first, second, key)
     assert np.abs(plan - expected / expected.sum()).sum() < 1e-4
 
 
+def test_growth_iterations_forget_a_wrong_prior():
+    data, sides = two_clusters()
+    priors = tb.Priors(growth=np.log(3) * sides)  # the wrong cluster
+
+    def crossing(iterations):
+        wot = tb.estimator(
+            "wot", epsilon=0.01, source_penalty=3, target_penalty=1e4, growth_iterations=iterations
+        )
+        return wot.fit(data, priors).coupling(0, 1).to_array()[sides[:80, None] != sides[80:]].sum()
+
+    assert crossing(1) > crossing(2) + 0.05 > 0.1
+    assert crossing(6) < 0.002
+
+
+def test_soft_growth_learns_what_the_prior_lacks():
+    rng = np.random.default_rng(0)
+    sides = [np.repeat([0.0, 4], [n, 60 - n]) for n in (20, 30, 40)]  # the odds double in each interval
+    data = course([side[:, None] + 0.2 * rng.normal(size=(60, 1)) for side in sides])
+    priors, first = tb.Priors(sigma=0.3), np.concatenate(sides) == 0
+    fit = tb.estimator("gwot", growth_penalty=0.3).fit(data, priors)
+    assert fit.growth()[first].mean() - fit.growth()[~first].mean() == pytest.approx(np.log(2), abs=0.15)
+    for found, share in ((fit, 2 / 3), (tb.estimator("gwot").fit(data, priors), 1 / 2)):
+        assert np.mean(found.marginal(2, 5000, 0) < 2) == pytest.approx(share, abs=0.03)
+
+
 def test_gwot_puts_mass_on_the_cells_of_other_times():
     simulation = tb.simulate("tristable", rng=0, n_times=25, n_cells=12)
     data = simulation.data

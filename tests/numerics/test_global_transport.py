@@ -34,7 +34,7 @@ def heat(problem):
     return [softmax(-squares / (2 * problem.sigma**2 * dt), axis=1) for dt in np.diff(problem.times)]
 
 
-def primal(problem, first, steps, slides):
+def primal(problem, first, steps, slides, later=None):
     """The paper's objective, term by term, from the first law and row-stochastic steps and slides."""
     points, gaps, m = np.vstack(problem.clouds), np.diff(problem.times), problem.masses
     n, eps_df = len(points), 2 * problem.bandwidth**2
@@ -42,7 +42,10 @@ def primal(problem, first, steps, slides):
     for i, (kernel, step) in enumerate(zip(heat(problem), steps, strict=True)):
         plan, reference = laws[i][:, None] * step, (laws[i][:, None] if i else 1 / n) * kernel
         total += problem.regularisation * 2 * problem.sigma**2 / m[i] * xlogy(plan, plan / reference).sum()
-        laws.append(np.exp(problem.rates * gaps[i]) * plan.sum(axis=0))
+        laws.append(grown := np.exp(problem.rates * gaps[i]) * plan.sum(axis=0))
+        if later is not None:  # soft growth, for which the laws are given
+            laws[-1], weight = later[i], problem.growth_penalty / gaps[i] / m[i + 1]
+            total += problem.regularisation * weight * kl_div(later[i], grown).sum()
     owner = np.repeat(range(len(m)), [len(cloud) for cloud in problem.clouds])
     for i, (law, slide) in enumerate(zip(laws, slides, strict=True)):
         eta, seen = law[:, None] * slide, owner == i
@@ -71,8 +74,10 @@ def test_the_certificate_brackets_a_direct_solution_of_the_primal(growth):
 
 
 @pytest.mark.parametrize("tol", [1e-1, 1e-3, 1e-8])
-def test_the_reported_objective_is_that_of_the_returned_point(tol):
-    problem = tiny()
+@pytest.mark.parametrize("penalty", [np.inf, 0.3])
+def test_the_reported_objective_is_that_of_the_returned_point(tol, penalty):
+    """A feasible point of the primal that meets the dual is optimal."""
+    problem = tiny(growth_penalty=penalty)
     found = solve_global(problem, tol, 1000)
     exponents = -cdist(found.support, found.support, "sqeuclidean") / (2 * problem.bandwidth**2)
     slides, start = [], 0
@@ -81,7 +86,8 @@ def test_the_reported_objective_is_that_of_the_returned_point(tol):
         potential[start : (start := start + readout.shape[0])] = readout.log_u
         slides.append(softmax(exponents + potential, axis=1))
     steps = [plan.transition().to_array() for plan in found.plans]
-    assert primal(problem, np.exp(found.log_laws[0]), steps, slides) == pytest.approx(
+    first, *later = np.exp(found.log_laws)
+    assert primal(problem, first, steps, slides, later if penalty < np.inf else None) == pytest.approx(
         found.objective, abs=1e-6
     )
 

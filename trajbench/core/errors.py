@@ -37,7 +37,7 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
-    names = {str(item).casefold(): item for item in valid}
+    names = {str(item).casefold(): str(item) for item in valid}
     nearest = get_close_matches(str(name).casefold(), names, n=1, cutoff=0.5)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     choices = f"Choose from {listing(names.values(), most=30)}." if names else "There are none."

@@ -1,5 +1,7 @@
 """The authors' gwot package."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +9,29 @@ import numpy as np
 
 from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.peers import quietly, require
 from trajbench.estimators.transport.gwot import GlobalWaddingtonOT
+from trajbench.fits.fit import Solution
 from trajbench.numerics.global_transport import GlobalProblem, GlobalSolution
 from trajbench.numerics.plans import DensePlan
 
 _ROUND = 50
+
+
+@contextmanager
+def _in_double() -> Iterator[None]:
+    """Their code makes its tensors in torch's default precision."""
+    import torch
+
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(usual)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +49,10 @@ class PeerGWOT(GlobalWaddingtonOT):
     def __post_init__(self) -> None:
         super().__post_init__()
         require("gwot")
+
+    def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
+        with _in_double():
+            return super().solve(data, priors, rng)
 
     def _minimise(self, problem: GlobalProblem) -> GlobalSolution:
         n_times, n = len(problem.clouds), len(problem.rates)
@@ -55,7 +77,7 @@ def solved_model(problem: GlobalProblem, tol: float, max_iter: int, optimum: flo
 
     Their own gap can pass through 0 far from the solution. Given the `optimum`, they stop within `tol` of it.
     """
-    with quietly():
+    with quietly(), _in_double():
         import scipy
         import sklearn.metrics  # noqa: F401  (their code uses it without importing it)
         import torch
@@ -68,30 +90,23 @@ def solved_model(problem: GlobalProblem, tol: float, max_iter: int, optimum: flo
         series = TimeSeries(
             np.vstack(problem.clouds), gaps, np.repeat(range(len(sizes)), sizes), D=problem.sigma**2
         )
-        usual = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
-            model = OTModel(
-                series,
-                lamda_reg=problem.regularisation,
-                lamda=torch.full((len(sizes),), problem.fit_weight),
-                eps_df=torch.full((len(sizes),), 2 * problem.bandwidth**2),
-                m=torch.tensor(problem.masses),
-                g=torch.tensor(np.exp(np.outer(gaps, problem.rates))),
-                kappa=torch.tensor(problem.growth_penalty / gaps),
-                growth_constraint="KL" if np.isfinite(problem.growth_penalty) else "exact",
-                pi_0="uniform",
-                use_keops=False,
-            )
-            if optimum is not None:
-                model.primal_obj = lambda: torch.tensor(optimum)
-            model.uv_init = lambda *_: None  # or it returns the round before the one that met the tolerance
-            rounds, each = -(-max_iter // _ROUND), min(max_iter, _ROUND)
-            model.solve_lbfgs(
-                steps=rounds, max_iter=each, lr=1, history_size=50, factor=2, tol=tol, retry_max=0
-            )
-        finally:
-            torch.set_default_dtype(usual)
+        model = OTModel(
+            series,
+            lamda_reg=problem.regularisation,
+            lamda=torch.full((len(sizes),), problem.fit_weight),
+            eps_df=torch.full((len(sizes),), 2 * problem.bandwidth**2),
+            m=torch.tensor(problem.masses),
+            g=torch.tensor(np.exp(np.outer(gaps, problem.rates))),
+            kappa=torch.tensor(problem.growth_penalty / gaps),
+            growth_constraint="KL" if np.isfinite(problem.growth_penalty) else "exact",
+            pi_0="uniform",
+            use_keops=False,
+        )
+        if optimum is not None:
+            model.primal_obj = lambda: torch.tensor(optimum)
+        model.uv_init = lambda *_: None  # or it returns the round before the one that met the tolerance
+        rounds, each = -(-max_iter // _ROUND), min(max_iter, _ROUND)
+        model.solve_lbfgs(steps=rounds, max_iter=each, lr=1, history_size=50, factor=2, tol=tol, retry_max=0)
     return model
 
 

@@ -21,6 +21,7 @@ from trajbench.numerics.distances import nearest
 from trajbench.numerics.gibbs import Gibbs, noise_epsilon
 from trajbench.numerics.langevin import LangevinProblem, evolve
 from trajbench.numerics.marginals import Resources
+from trajbench.numerics.noise import within_variance
 from trajbench.numerics.plans import GibbsPlan
 from trajbench.numerics.sampling import thin
 from trajbench.numerics.sinkhorn import Side
@@ -110,7 +111,9 @@ class MeanFieldLangevin(Estimator):
     def _problem(self, data: Snapshots, priors: Priors) -> tuple[LangevinProblem, float]:
         assert priors.sigma is not None
         gaps, sizes = np.diff(data.times), np.array([len(cloud) for cloud in data.clouds])
+        # A snapshot of one cell is as far from its law as cells are from their mean.
         noise = noise_and_movement(data.clouds)[0]
+        noise += np.mean(sizes == 1) * max(within_variance(data.clouds) - noise, 0)
         bandwidth = self.bandwidth or _BANDWIDTH * np.sqrt(noise / data.dim)
         regularisation = self.regularisation or _TEMPERATURE / (len(data) ** 0.25 * priors.sigma**2)
         stiffness = sizes.max() / (len(data) * bandwidth**2) + 2 * regularisation / gaps.min()
