@@ -49,10 +49,10 @@ def present(results: xr.Dataset, page: Path) -> None:
     ranking = tables.ranking(Summary(results))
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for k, heading in enumerate(ranking.headings):
-        table.add_column(heading, justify="left" if k < ranking.n_labels else "right", overflow="fold")
+        table.add_column(heading, justify="left" if k < ranking.n_labels else "right", no_wrap=k == 1)
     for row in (*ranking.rows, *ranking.footer):
         table.add_row(*(Text(cell.text + " *" * (cell.detail == "control")) for cell in row))
-    Console().print(table)
+    Console(width=max(Console().width, 100)).print(table)
     say("Skill is 1 at the floor (a second true sample) and 0 at the best control (*).")
     say("Range is the rank's 95% interval, and = marks an exact tie.")
     notes = results["note"].to_series().items() if results.attrs["kind"] == "measured" else []

@@ -46,8 +46,8 @@ class GraphFlow:
         action, gradient = _backward(parameters, self.edges, p, rates, np.diff(self.grid), self.beta, slopes)
         return action / self.weight + (p[self.seen[1:]] * ratios).sum(), gradient.ravel() / self.weight
 
-    def fit(self, tol: float, max_iter: int) -> tuple[Array, Diagnostics]:
-        """From Φ = W = 0, until a round of L-BFGS lowers the objective by under `tol` of itself.
+    def fit(self, tol: float, max_iter: int, noise: float) -> tuple[Array, Diagnostics]:
+        """From Φ = W = 0, until a round of L-BFGS lowers the objective by under `tol` of itself plus `noise`.
 
         A type that has emptied has no gradient, so the first rounds fit proportions blended with equal ones.
         """
@@ -61,7 +61,7 @@ class GraphFlow:
             found = minimize(problem._scaled, flat, (unit,), "L-BFGS-B", jac=True, options=options)
             flat, spent = found.x, spent + max(found.nit, 1)
             loss += [] if blend else [found.fun]
-            converged = len(loss) > 2 and loss[-2] - loss[-1] <= tol * abs(loss[-1])
+            converged = len(loss) > 2 and loss[-2] - loss[-1] <= tol * (abs(loss[-1]) + noise)
             if converged or spent >= max_iter:
                 break
         fall = loss[-2] - loss[-1] if len(loss) > 2 else found.fun

@@ -38,7 +38,7 @@ class GraphFP(Estimator):
     n_steps
         Steps of the integrator in each interval.
     tol, max_iter
-        It stops when a hundred iterations lower the objective by under `tol` of itself, or after `max_iter`.
+        It stops when a hundred iterations lower the objective by under the share `tol`, or after `max_iter`.
     """
 
     name = "graphfp"
@@ -80,7 +80,8 @@ class GraphFP(Estimator):
             beta=_PUBLISHED_BETA / gap if self.beta is None else self.beta,
             weight=self.fit_weight or 1000 / gap,
         )
-        parameters, diagnostics = flow.fit(self.tol, self.max_iter)
+        noise = np.sum((len(names) - 1) / (2 * counts[1:].sum(axis=1)))  # the KL that sampling alone gives
+        parameters, diagnostics = flow.fit(self.tol, self.max_iter, noise)
         chain = TypeChain(data, priors, names, types, flow.grid, *flow.run(parameters), parameters)
         return Solution([chain, Masses.of(data, priors)], "flow", diagnostics=diagnostics)
 
