@@ -1,6 +1,5 @@
 """From data to fates at the size of an atlas. Each runs in a new process, whose whole memory is counted."""
 
-import os
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ CASES = {
     "gwot, 10 times x 2,000 cells": ("gwot", {}, 10, 2000, 4),
 }
 PROGRAM = """
+import re
 import time
 import numpy as np
 from support import clusters, course
@@ -30,7 +30,8 @@ else:
 start = time.perf_counter()
 fates = tb.estimator(name, **settings).fit(data, priors, rng=0).fates()
 assert np.allclose(fates.sum(axis=1), 1)
-print(f"{{time.perf_counter() - start:.0f}} s from data to fates")
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024 / 1e9
+print(time.perf_counter() - start, peak)
 """
 
 
@@ -38,12 +39,15 @@ print(f"{{time.perf_counter() - start:.0f}} s from data to fates")
 def test_memory(race, case):
     def run():
         program = PROGRAM.format(case=CASES[case][:4])
-        child = subprocess.Popen(
-            [sys.executable, "-c", program], cwd="tests", stdout=subprocess.PIPE, text=True
+        return tuple(
+            map(float, subprocess.check_output([sys.executable, "-c", program], cwd="tests").split())
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        return child.communicate()[0].strip(), usage.ru_maxrss * 1024 / 1e9
 
-    _, gigabytes = race(case, "trajbench", run, lambda found: "{}; {:.2f} GB in all".format(*found), rounds=1)
+    _, gigabytes = race(
+        case,
+        "trajbench",
+        run,
+        lambda found: "{:.0f} s from data to fates; {:.2f} GB in all".format(*found),
+        rounds=1,
+    )
     assert gigabytes < CASES[case][4]

@@ -182,7 +182,7 @@ def test_a_command_is_stale_when_its_script_or_watched_files_change(tmp_path):
         (tmp_path / name).write_text(name)
     words = ["sh", "run.sh", "log.txt", "{input}", "{output}"]
     command = tb.Command(name="c", command=words, writes=["growth"], folder=tmp_path, watch=["lib"])
-    assert [path.name for path in command.files()] == ["sh", "run.sh", "helper.sh"]
+    assert [path.name for path in command.watched_files()] == ["sh", "run.sh", "helper.sh"]
     counts = []
     for text in ("exit 1", "exit 1", "exit 2"):
         (tmp_path / "run.sh").write_text(text)

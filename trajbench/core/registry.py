@@ -76,7 +76,7 @@ def estimator(name: str, /, **settings: Any) -> "Estimator":
         found = _registered.get(name) or _outside(name, _entry_points().get(name, name))
     else:
         raise unknown_name("estimator", name, [*estimator_names(), *PEERS])
-    return getattr(found, "made" if isinstance(found, type) else "changed")(**settings)
+    return getattr(found, "from_settings" if isinstance(found, type) else "with_settings")(**settings)
 
 
 @cache

@@ -72,9 +72,9 @@ class Estimator(ABC):
                 f.metadata["check"](f"The setting {f.name} of {self.name}", value)
 
     @classmethod
-    def made(cls, **settings: Any) -> Self:
+    def from_settings(cls, **settings: Any) -> Self:
         """The constructor, with an InputError for a misspelt setting or an unfinished class."""
-        for fact in ("name", "family", "outputs"):
+        for fact in ("name", "family"):
             if not hasattr(cls, fact):
                 raise InputError(f"The estimator {cls.__name__} must declare its {fact}.")
         cls._check_names(settings)
@@ -83,17 +83,17 @@ class Estimator(ABC):
         except TypeError as error:
             raise InputError(f"Cannot make the estimator {cls.name}: {error}.") from error
 
-    def changed(self, **settings: Any) -> Self:
+    def with_settings(self, **settings: Any) -> Self:
         """A copy with some settings changed."""
         self._check_names(settings)
         return replace(self, **settings)
 
-    def preset(self, name: str) -> Self:
+    def with_preset(self, name: str) -> Self:
         """A copy in which the preset replaces each setting that still has its default."""
         if name not in (*PRESETS, *self.presets):
             raise unknown_name("preset", name, {*PRESETS, *self.presets})
         given = {f.name for f in fields(self) if repr(getattr(self, f.name)) != repr(f.default)}
-        return self.changed(**{k: v for k, v in self.presets.get(name, {}).items() if k not in given})
+        return self.with_settings(**{k: v for k, v in self.presets.get(name, {}).items() if k not in given})
 
     @classmethod
     def _check_names(cls, settings: Iterable[str]) -> None:
@@ -110,7 +110,7 @@ class Estimator(ABC):
         """The outputs of a fit to this input."""
         return self.outputs
 
-    def files(self) -> Sequence[Path]:
+    def watched_files(self) -> Sequence[Path]:
         """Files that its results depend on, such as weights. A stored task is stale once one has changed."""
         return ()
 

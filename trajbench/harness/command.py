@@ -91,10 +91,10 @@ class Command(Estimator):
             if not (self.folder / name).exists():
                 raise InputError(f"watch names {name!r}, which is not in {self.folder}.")
 
-    def changed(self, **settings: Any) -> Self:
+    def with_settings(self, **settings: Any) -> Self:
         return replace(self, settings={**self.settings, **settings})
 
-    def files(self) -> Sequence[Path]:
+    def watched_files(self) -> Sequence[Path]:
         named = (self.folder / word for word in self.command)
         script = next(([path] for path in named if os.path.isfile(path) and path.suffix), [])
         program = Path(self._program() or "")

@@ -67,7 +67,7 @@ class Keys:
 
     def _print(self, estimator: Estimator) -> Fingerprint:
         if id(estimator) not in self._estimators:
-            files = [file_digest(path) for path in estimator.files()]
+            files = [file_digest(path) for path in estimator.watched_files()]
             self._estimators[id(estimator)] = estimator, self._prints.of(estimator, files)
         return self._estimators[id(estimator)][1]
 

@@ -142,7 +142,7 @@ class _Reader:
 
     def preset(self, estimator: Estimator, name: str | None = None) -> Estimator:
         name = name or self.file.preset
-        return estimator.preset(name) if name else estimator
+        return estimator.with_preset(name) if name else estimator
 
     def estimators(self) -> dict[str, Estimator]:
         entries, made = self.file.estimators, dict[str, Estimator]()
@@ -155,7 +155,7 @@ class _Reader:
             [EstimatorEntry(name=name) for name in registry.built_in_names()] if entries is None else entries
         ):
             with self._at("estimators", k):
-                estimator = self.preset(self._estimator(entry), entry.preset).changed(**entry.settings)
+                estimator = self.preset(self._estimator(entry), entry.preset).with_settings(**entry.settings)
                 check_label(label := entry.label or estimator.name, estimator, made)
                 made[label] = estimator
                 with self._at("estimators", k, "tune"):

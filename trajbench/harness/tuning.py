@@ -46,7 +46,7 @@ class Space:
         axes = {key: _axis(key, given) for key, given in table.items()}
         for key, axis in axes.items():
             for value in (axis.low, axis.high) if isinstance(axis, Range) else axis:
-                estimator.changed(**{key: value})
+                estimator.with_settings(**{key: value})
         return cls(axes)
 
     def candidates(self, budget: int) -> list[dict[str, Any]]:
@@ -112,7 +112,9 @@ class Tuning:
         if not self.spaces:
             return dict(estimators), {}
         candidates, chosen = self.candidates(), dict(estimators)
-        tries = {k: chosen[label].changed(**c) for label, some in candidates.items() for k, c in some.items()}
+        tries = {
+            k: chosen[label].with_settings(**c) for label, some in candidates.items() for k, c in some.items()
+        }
         records, _ = runner.run(sources, tries)
         said = dict.fromkeys(estimators, "not tuned")
         for label, changes in candidates.items():

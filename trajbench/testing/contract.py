@@ -26,7 +26,7 @@ def check_estimator(estimator: Estimator | str) -> None:
     Raises AssertionError, naming the estimator, the check and what was wrong.
     """
     estimator = registry.estimator(estimator) if isinstance(estimator, str) else estimator
-    estimator = estimator.preset("smoke")
+    estimator = estimator.with_preset("smoke")
     for check in CHECKS:
         try:
             check(estimator)
