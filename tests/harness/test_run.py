@@ -1,3 +1,4 @@
+import gc
 from dataclasses import dataclass
 from functools import partial
 
@@ -5,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from misbehaving import TINY
 from support import made_up
 
 import trajbench as tb
 from trajbench.harness import store
+from trajbench.harness.cases import Case
 from trajbench.harness.ranking import leaderboard
 
 SMALL = {"small": partial(tb.simulate, "tristable", n_times=3, n_cells=40)}
@@ -128,3 +131,18 @@ def test_without_terminal_priors_found_states_are_matched():
     scenarios = {"bare": partial(tb.simulate, "bifurcation", n_times=6, n_cells=60, priors="absent")}
     fates = tb.run(scenarios=scenarios, estimators=["entropic-ot"], seeds=2)["value"].sel(metric="fate_tv")
     assert fates.sel(estimator="entropic-ot").mean() < 0.5 * fates.sel(estimator="random").mean()
+
+
+def test_a_case_is_let_go_once_its_tasks_are_done():
+    held = []
+
+    def count(*_):
+        held.append(sum(isinstance(thing, Case) for thing in gc.get_objects()))
+
+    gc.collect()
+    gc.disable()
+    try:
+        tb.run(scenarios=TINY, estimators=[], seeds=6, jobs=0, progress=count)
+    finally:
+        gc.enable()
+    assert max(held) - held[0] <= 2

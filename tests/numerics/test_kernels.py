@@ -4,6 +4,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
+from trajbench.numerics import simd
 from trajbench.numerics.distances import nearest, total_distance
 from trajbench.numerics.gibbs import Gibbs
 from trajbench.numerics.noise import estimate_sigma
@@ -75,3 +76,18 @@ def test_sigma_of_one_brownian_path():
     times = np.linspace(0, 4, 2001)
     path = np.cumsum(0.7 * np.sqrt(0.002) * np.random.default_rng(0).normal(size=(2001, 1, 3)), axis=0)
     assert estimate_sigma(list(path), times) == pytest.approx(0.7, rel=0.03)
+
+
+def test_a_cached_kernel_is_stale_once_a_shared_file_changes(monkeypatch):
+    def twice(x):
+        return 2 * x
+
+    def compilations():
+        compiled = simd.kernel(twice)
+        compiled(1.0)
+        return len(compiled.stats.cache_misses)
+
+    compilations()
+    assert compilations() == 0
+    monkeypatch.setattr(simd, "_SHARED_STAMP", "edited")
+    assert compilations() == 1

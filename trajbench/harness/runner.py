@@ -101,10 +101,11 @@ class Runner:
             work.entries = self._stored(self._ledger.get(work.key), estimators, limits) if work.key else {}
         waiting = deque(work for work in works if len(work.entries) <= len(estimators))
         ready: deque[tuple[_Work, str, Ticket | None]] = deque()
-        finished: queue.SimpleQueue[tuple[_Work, str, Ticket]] = queue.SimpleQueue()
-        done, running, errors = sum(len(work.entries) for work in works), 0, []
+        running: dict[str, tuple[_Work, str, Ticket]] = {}
+        finished: queue.SimpleQueue[str] = queue.SimpleQueue()
+        done, errors = sum(len(work.entries) for work in works), []
         while waiting or ready or running:
-            for _ in range(min(len(waiting) + len(ready), pool.slots - running)):
+            for _ in range(min(len(waiting) + len(ready), pool.slots - len(running))):
                 work, label, after = ready.popleft() if ready else (waiting.popleft(), ORACLE, None)
                 if progress := self._options.progress:
                     progress(f"{label} on {work.source.scenario}", done, len(works) * (len(estimators) + 1))
@@ -115,11 +116,12 @@ class Runner:
                     ticket = pool.submit(
                         partial(prepare, make), Limits(seconds=math.inf, threads=limits.threads)
                     )
-                ticket.future.add_done_callback(lambda _, news=(work, label, ticket): finished.put(news))
-                running += 1
+                # The callback holds only a name. A cycle through the ticket would keep each case in memory.
+                running[ticket.name] = work, label, ticket
+                ticket.future.add_done_callback(lambda _, name=ticket.name: finished.put(name))
 
-            work, label, ticket = finished.get()
-            outcome, running, done = ticket.outcome(), running - 1, done - len(work.entries)
+            work, label, ticket = running.pop(finished.get())
+            outcome, done = ticket.outcome(), done - len(work.entries)
             if outcome.disk_full:
                 raise TrajbenchError(f"The disk is full ({outcome.message}). Make room, and run it again.")
             if label != ORACLE:

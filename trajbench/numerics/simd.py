@@ -1,6 +1,9 @@
 """Elementary functions for numba loops. Unlike the library's, these let the loop vectorise."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numba import njit, types
@@ -10,8 +13,18 @@ from trajbench.core.types import Array
 
 # Fast-math, but infinities keep their meaning.
 FAST = {"reassoc", "contract", "nsz", "arcp"}
-kernel = njit(fastmath=FAST, cache=True, nogil=True, error_model="numpy")
 _scalar = njit(fastmath={"contract"}, cache=True, error_model="numpy")
+_SHARED = ("simd", "normals", "gibbs", "sweeps", "batched")  # the files whose kernels other files call
+_SHARED_STAMP = [crc32(Path(__file__).with_stem(name).read_bytes()) for name in _SHARED]
+
+
+def kernel(function: Any) -> Any:
+    """Compile and cache. numba watches only the function's own file, so the shared ones are added."""
+    compiled = njit(fastmath=FAST, cache=True, nogil=True, error_model="numpy")(function)
+    with suppress(AttributeError):
+        index = compiled._cache._cache_file
+        index._source_stamp = (index._source_stamp, _SHARED_STAMP)
+    return compiled
 
 
 def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
