@@ -67,6 +67,7 @@ def compile_slowly(_):
     @numba.extending.overload(slow_to_compile := lambda: None)
     def _():
         time.sleep(4)
+        sys.modules[__name__].compiled = np.ones(20_000_000)
         return lambda: 1
 
     numba.njit(lambda: slow_to_compile())()

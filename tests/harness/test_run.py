@@ -137,7 +137,7 @@ def test_a_case_is_let_go_once_its_tasks_are_done():
     held = []
 
     def count(*_):
-        held.append(sum(isinstance(thing, Case) for thing in gc.get_objects()))
+        held.append(sum(type(thing) is Case for thing in gc.get_objects()))
 
     gc.collect()
     gc.disable()

@@ -38,6 +38,7 @@ class Clock:
         self._phase: Phase = "harness"
         self._depth = 0
         self._loading = [0.0, 0.0]  # wall and CPU seconds
+        self._base_mb = self._peak_mb = 0.0
 
     @contextmanager
     def running(self, phase: Phase) -> Iterator[None]:
@@ -76,13 +77,13 @@ class Clock:
         """Run a fit. Its cost is filled in when the block ends."""
         cost, self._loading = Cost(), [0.0, 0.0]
         with self.running("fit"):
-            before = _reset_high_water()
+            self._base_mb, self._peak_mb = _reset_high_water(), 0.0
             children = _children_seconds()
             wall, cpu = time.perf_counter(), time.process_time()
             yield cost
             cost.seconds = time.perf_counter() - wall - self._loading[0]
             cost.cpu_seconds = time.process_time() - cpu - self._loading[1] + _children_seconds() - children
-            cost.peak_mb = _high_water() - before
+            cost.peak_mb = max(_high_water() - self._base_mb, self._peak_mb)
 
     def _load(self, step: int) -> None:
         """Loading starts (+1) or ends (−1). Loads nest, and may overlap in several threads."""
@@ -90,10 +91,23 @@ class Clock:
             return
         with self._lock:
             self._depth += step
-            if self._depth == (step > 0):
-                self._loading[0] -= step * time.perf_counter()
-                self._loading[1] -= step * time.process_time()
-                self._announce("harness" if self._depth else self._phase)
+            if (self._depth, step) == (1, +1):
+                self._start_loading()
+            elif self._depth == 0:
+                self._end_loading()
+
+    def _start_loading(self) -> None:
+        self._loading[0] -= time.perf_counter()
+        self._loading[1] -= time.process_time()
+        self._announce("harness")
+        self._peak_mb = max(_high_water() - self._base_mb, self._peak_mb)
+        self._base_mb -= _reset_high_water()
+
+    def _end_loading(self) -> None:
+        self._base_mb += _reset_high_water()  # what was loaded joins the base
+        self._announce(self._phase)
+        self._loading[0] += time.perf_counter()
+        self._loading[1] += time.process_time()
 
 
 def _children_seconds() -> float:

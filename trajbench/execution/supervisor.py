@@ -103,7 +103,7 @@ class Supervisor:
     def _watch(self, usage: Usage, limits: Limits) -> Outcome:
         phase: Phase = "harness"
         spent = {"fit": 0.0, "answer": 0.0, "harness": 0.0}
-        now, peak, before_fit, growth = time.monotonic(), 0, None, 0
+        now, peak, resident, added, growth = time.monotonic(), 0, 0, 0, 0
         while True:
             try:
                 news = self._news.get(timeout=_POLL_SECONDS)
@@ -113,10 +113,10 @@ class Supervisor:
                 return self._death()
             then, now = now, time.monotonic()
             spent[phase] += min(now - then, 1.0)  # a longer gap is a suspended run, and not the method's
-            resident = usage.resident()
-            if "fit" in (phase, news):
-                before_fit = before_fit or resident
-                growth = max(growth, resident - before_fit)
+            before, resident = resident, usage.resident()
+            if phase == news == "fit":  # not across a change of phase, which may be an import
+                added += resident - before
+                growth = max(growth, added)
             peak, seconds = max(peak, resident), spent["fit"] + spent["answer"]
             if peak > 1e9 * (limits.memory_gb or math.inf):
                 return self._end("out of memory", f"It passed the limit of {limits.memory_gb:.3g} GB.")
