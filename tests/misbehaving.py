@@ -73,11 +73,13 @@ def compile_slowly(_):
     numba.njit(lambda: slow_to_compile())()
 
 
-def burn(_):
+def burn(log):
     start, held = time.process_time(), np.ones(25_000_000)
     while time.process_time() < start + 0.3:
         held[0] += 1
     time.sleep(0.3)
+    del held
+    note(log, f"burnt {time.process_time() - start}")  # filling the array alone may take longer than planned
 
 
 def die_once(log):

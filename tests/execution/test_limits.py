@@ -109,7 +109,8 @@ def test_compilation_counts_neither_as_a_cost_nor_against_the_limit(tasks):
 
 def test_costs_and_provenance(tasks, log):
     burn = tasks.loc["burn"]
-    assert burn["cpu_seconds"] == pytest.approx(0.3, abs=0.1)
+    burnt = next(float(line.split()[1]) for line in notes(log) if line.startswith("burnt"))
+    assert burn["cpu_seconds"] == pytest.approx(burnt, abs=0.1)
     assert burn["seconds"] >= burn["cpu_seconds"] + 0.25
     assert burn["peak_mb"] == pytest.approx(200, rel=0.1)
     assert tasks.loc["random", "peak_mb"] < 20
