@@ -41,7 +41,7 @@ def solve_low_rank(
     gain: float,
     rng: np.random.Generator,
 ) -> FactoredPlan:
-    """Descend until a step gains under `gain` of the mean cost. Both sides' masses must sum to 1.
+    """Descend until two steps gain under `gain` of the mean cost. Both sides' masses must sum to 1.
 
     The problem is not convex, so this is a local minimum. Its marginals are certified to `resources.tol`.
     """

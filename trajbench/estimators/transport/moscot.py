@@ -81,7 +81,7 @@ class MoscotLowRank(_Temporal):
     rank
         The most middle points.
     gain
-        It stops when a step lowers the cost by less than this share of the mean cost.
+        It stops when two steps lower the cost by less than this share of the mean cost.
     """
 
     name = "moscot-lowrank"
