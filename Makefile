@@ -38,7 +38,8 @@ results: .venv/installed
 	touch $@
 
 # Peers bring PyTorch and JAX, so they have an environment of their own.
-.venv-peers/installed: pyproject.toml constraints.txt
+.venv-peers/installed: pyproject.toml constraints.txt peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(INSTALL) ".[test,peers]"
+	.venv-peers/bin/python -m pip install --quiet --no-deps --requirement peers.txt
 	touch $@

@@ -42,7 +42,26 @@ def with_peak_memory(function):
 
 
 @pytest.fixture
-def race(benchmark):
+def record():
+    """Add a row to the table of ratios."""
+
+    def add(problem, entrant, seconds, megabytes, accuracy, threads=None):
+        ROWS.append(
+            {
+                "problem": problem,
+                "entrant": entrant,
+                "threads": threads or numba.get_num_threads(),
+                "seconds": float(f"{seconds:.4g}"),
+                "megabytes": megabytes and round(megabytes),
+                "accuracy": accuracy,
+            }
+        )
+
+    return add
+
+
+@pytest.fixture
+def race(benchmark, record):
     """Time `function` as one entrant on `problem`. `accuracy` turns its result into words."""
 
     def run(problem, entrant, function, accuracy, rounds=5, threads=None):
@@ -54,16 +73,7 @@ def race(benchmark):
             result = benchmark.pedantic(function, rounds=rounds)
         else:
             result, megabytes = benchmark.pedantic(with_peak_memory, (function,), rounds=1)
-        ROWS.append(
-            {
-                "problem": problem,
-                "entrant": entrant,
-                "threads": threads or numba.get_num_threads(),
-                "seconds": float(f"{benchmark.stats['median']:.4g}"),
-                "megabytes": round(megabytes),
-                "accuracy": accuracy(result),
-            }
-        )
+        record(problem, entrant, benchmark.stats["median"], megabytes, accuracy(result), threads)
         return result
 
     return run

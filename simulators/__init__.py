@@ -4,6 +4,7 @@ from .counts import Counts
 from .design import Design
 from .fields import gradient_flow
 from .observation import Coordinates, Lift
+from .potency import Narrowing
 from .process import Process
 from .scenario import Scenario
 from .slices import Slices
@@ -15,6 +16,7 @@ __all__ = [
     "Design",
     "Kinetics",
     "Lift",
+    "Narrowing",
     "Process",
     "Scenario",
     "Schedule",

@@ -65,7 +65,7 @@ class Counts(Observation):
         shares = (
             self._splicing(process, pilot, rng) if process.kinetics else self._sigmoids(process, pilot, rng)
         )
-        return _Sequencer(self, shares, pilot, rng)
+        return Sequencer(self, shares, pilot, rng)
 
     def _sigmoids(self, process: Process, pilot: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
         dim, n_genes = process.dim, self.n_genes
@@ -95,7 +95,7 @@ class Counts(Observation):
         return shares
 
 
-class _Sequencer(Instrument):
+class Sequencer(Instrument):
     """Its signal is each gene's share of the (spliced) total, followed by the unspliced shares if any."""
 
     def __init__(

@@ -23,6 +23,7 @@ class Instrument(ABC):
     is_linear = False
     has_layers = False
     is_whole_state = False
+    network: Array | None = None  # between the measured genes
 
     @abstractmethod
     def measure(self, signal: Array, rng: np.random.Generator, batch: Array | None = None) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def _exact(truth: SimulatedTruth, pooled: bool) -> Priors:
     states = truth.sample.pooled(truth.sample.cells[:, : process.n_axes])
     first, last = np.flatnonzero(time == time.min()), np.flatnonzero(time == time.max())
     root = first[np.argmin(((states[first] - states[first].mean(axis=0)) ** 2).sum(axis=1))]
-    network = process.network if truth.instrument.is_whole_state else None
+    network = process.network if truth.instrument.is_whole_state else truth.instrument.network
     priors = Priors(sigma=truth.sigma, root=int(root), network=network)
     if process.fates:
         fate = process.fate_of(states[last])

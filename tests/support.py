@@ -70,3 +70,40 @@ def transport_cost(coupling, x, y):
     """The mean of |x − y|² under a coupling, without forming it."""
     rows, columns = coupling.pull(np.ones(len(y))), coupling.push(np.ones(len(x)))
     return rows @ (x**2).sum(axis=1) + columns @ (y**2).sum(axis=1) - 2 * (x * coupling.pull(y)).sum()
+
+
+def fork(n=900, dim=2, noise=0.02, seed=0):
+    """A thin symmetric Y with arms of length 1, its priors, each cell's time from 0 to 2, and its side."""
+    rng = np.random.default_rng(seed)
+    time = np.append(np.linspace(0, 1, n // 3), np.tile(np.linspace(1, 2, n // 3), 2))
+    side = np.repeat([0, 1, -1], n // 3)
+    out = np.maximum(time - 1, 0)
+    x = noise * rng.standard_normal((len(time), dim))
+    x[:, :2] += np.column_stack([time - 0.4 * out, 0.8 * side * out])
+    ends = {name: np.flatnonzero((side == k) & (time > 1.97)) for name, k in (("up", 1), ("down", -1))}
+    return tb.Snapshots(x), tb.Priors(root=0, terminal=ends), time, side
+
+
+def pooled_fork(n, dim=30, seed=0, name="bifurcation"):
+    """A simulated snapshot of `n` cells. Beyond 2 dimensions it is lifted, with noise on every axis."""
+    from trajbench.simulators import Lift
+
+    seen = {} if dim == 2 else {"observation": Lift(n_genes=dim, noise=0.1)}
+    return tb.simulate(name, rng=seed, n_times=100, n_cells=n // 100, pooled=True, step=0.005, **seen)
+
+
+def chain_of(walk, x=None, n_macrostates=None, **priors):
+    """The fit of a method that has this transition matrix for its cells, which lie in order on a line."""
+    from trajbench.fits.chain import CHAIN_OUTPUTS, Chain
+    from trajbench.fits.fit import Solution
+
+    class Given(tb.Estimator):
+        name, family, outputs, min_times = "given", "markov", CHAIN_OUTPUTS, 0
+        uses = frozenset({"root", "terminal", "n_states"})
+
+        def solve(self, data, priors, rng):
+            chain = Chain(data, priors, walk, rng, n_macrostates)
+            return Solution([chain], "direction", diagnostics=chain.diagnostics())
+
+    x = np.arange(walk.shape[0]) if x is None else x
+    return Given(rescale=False).fit(tb.Snapshots(x), tb.Priors(**priors), rng=0)

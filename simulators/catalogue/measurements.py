@@ -3,6 +3,7 @@
 from ..counts import Counts
 from ..design import Design
 from ..observation import Coordinates, Lift
+from ..potency import Narrowing
 from ..scenario import Scenario
 from .landscapes import BIFURCATION, GRADIENT
 
@@ -44,5 +45,12 @@ SCENARIOS = {
         design=Design(n_times=100, n_cells=20, pooled=True),
         summary="The fork as one snapshot without times",
         identifies=POOLED,
+    ),
+    "bifurcation-potency": Scenario(
+        BIFURCATION,
+        Narrowing(),
+        Design(n_times=100, n_cells=15, pooled=True),
+        summary="The fork as one snapshot of counts, in which expression narrows on a known gene network",
+        identifies="Without times the speed cannot be found. Entropy falls with time, so no root is needed.",
     ),
 }

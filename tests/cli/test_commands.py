@@ -28,7 +28,7 @@ def command(capsys, tmp_path, monkeypatch):
 def test_run_writes_its_three_files_and_can_be_reported_again(command, tmp_path):
     status, out, err = command(f"{RUN} --estimators wot exact-ot,entropic-ot --out here")
     assert status == 0
-    assert "[1/8] oracle on ou" in err
+    assert "[1/10] oracle on ou" in err
     assert f"Report: {tmp_path / 'here' / 'report.html'}" in out
     assert {path.name for path in (tmp_path / "here").iterdir()} == {
         "results.nc",
@@ -84,8 +84,8 @@ def test_an_unfinished_run_resumes_in_its_folder(command, tmp_path):
 def test_a_dry_run_lists_the_tasks_and_writes_nothing(command, tmp_path):
     status, out, _ = command("run quick --dry-run --estimators wot --scenarios ou line --seeds 3")
     assert status == 0
-    assert out.splitlines()[-2:] == ["line\toracle\tseed 2", "36 tasks."]
-    assert len(set(out.splitlines())) == 37
+    assert out.splitlines()[-2:] == ["line\toracle\tseed 2", "48 tasks."]
+    assert len(set(out.splitlines())) == 49
     assert not list(tmp_path.iterdir())
 
 

@@ -62,3 +62,50 @@ def test_gwot_improves_as_times_are_added(name):
         tb.run(scenarios=makers, estimators=["gwot"], seeds=5)["value"].mean("seed").sel(estimator="gwot")
     )
     assert (np.diff(errors.sel(metric=["law_energy", "path_energy"]), axis=0) < 0).all()
+
+
+def test_orderings_on_a_path_that_turns_back():
+    names = [
+        "monocle1",
+        "monocle2",
+        "monocle3",
+        "slingshot",
+        "dpt",
+        "paga",
+        "palantir",
+        "pba",
+        "cellrank-pseudotime",
+    ]
+    skill = mean_scores(partial(tb.simulate, "splicing", n_cells=6), names)["skill"]
+    assert (skill.sel(estimator=names, metric="order_spearman") > 0.5).all()
+
+
+def test_fates_on_a_pooled_fork():
+    names = [
+        "monocle1",
+        "monocle2",
+        "monocle3",
+        "slingshot",
+        "paga",
+        "palantir",
+        "pba",
+        "cellrank-pseudotime",
+    ]
+    skill = mean_scores(partial(tb.simulate, "bifurcation-pooled", n_cells=10), names)["skill"]
+    assert (skill.sel(estimator=names, metric="fate_tv") > 0.3).all()
+
+
+def test_chains_on_wells_seen_over_time():
+    results = mean_scores(
+        partial(tb.simulate, "gene-network", n_cells=60), ["mutrans", "cellrank-realtime"], 4
+    )
+    assert (results["skill"].sel(estimator=["mutrans", "cellrank-realtime"], metric="fate_tv") > 0.05).all()
+
+
+def test_entropies_need_no_root_where_expression_narrows():
+    def without_a_root(seed):
+        simulation = tb.simulate("bifurcation-potency", rng=seed, n_cells=4)
+        return replace(simulation, priors=simulation.priors.replace(root=None))
+
+    skill = mean_scores(without_a_root, ["stemid", "scent", "mce"])["skill"]
+    assert (skill.sel(estimator=["stemid", "scent", "mce"], metric="order_spearman") > 0.5).all()

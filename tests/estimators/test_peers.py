@@ -69,6 +69,6 @@ def test_gwot_agrees_through_the_public_interface():
 @pytest.mark.slow
 def test_peers_run_in_a_suite():
     scenarios = {"small": registry.scenarios()["bistable"].changed(n_times=4, n_cells=25)}
-    results = tb.run(scenarios=scenarios, estimators=[*registry.PEERS, "wot"], seeds=1)
+    results = tb.run(scenarios=scenarios, estimators=["peer:wot", "peer:moscot", "peer:gwot", "wot"], seeds=1)
     assert (results["status"] == "ok").all(), set(results["message"].values.flat)
     assert "moscot 0." in results["versions"].sel(estimator="peer:moscot").item()

@@ -188,7 +188,7 @@ def test_a_command_is_stale_when_its_script_or_watched_files_change(tmp_path):
         (tmp_path / "run.sh").write_text(text)
         tb.run(scenarios=TINY, estimators=[command], seeds=1, jobs=0, out=tmp_path / "out")
         counts.append(len(list(tmp_path.glob("out/tasks/*.json"))))
-    assert counts == [6, 6, 7]
+    assert counts == [8, 8, 9]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def started(tmp_path):
         tb.run(out=tmp_path, jobs=0, progress=lambda name, *_: names.append(name.split(" on ")[0]), **choices)
         return names
 
-    assert len(run()) == 7
+    assert len(run()) == 9
     return run
 
 
@@ -51,8 +51,8 @@ def test_only_what_is_stale_runs_again(started, tmp_path):
         == []
     )
     assert started(estimators={"a": Actor(), "b": Actor(factor=3)}) == ["oracle", "b"]
-    assert len(started(seeds=2)) == 7
-    assert len(started(scenarios={"tiny": TINY["tiny"].changed(n_cells=21)})) == 7
+    assert len(started(seeds=2)) == 9
+    assert len(started(scenarios={"tiny": TINY["tiny"].changed(n_cells=21)})) == 9
     # Another recipe for the same data: the case is made again, and no fit is.
     assert started(scenarios={"tiny": TINY["tiny"].changed(founders=77)}) == ["oracle"]
     assert tb.load_results(tmp_path / "earlier" / "1")["estimator"].values[0] == "a"
@@ -65,7 +65,7 @@ def test_a_function_is_asked_again_since_it_may_read_a_file(started, tmp_path):
     (tmp_path / "size").write_text("20")
     assert started(scenarios={"tiny": make}) == ["oracle"]
     (tmp_path / "size").write_text("22")
-    assert len(started(scenarios={"tiny": make})) == 7
+    assert len(started(scenarios={"tiny": make})) == 9
 
 
 def test_failures_stand_until_they_are_retried(started):
@@ -143,7 +143,7 @@ class Second(Actor):
         return len(set(tmp_path.glob("out/tasks/*.json")) - before)
 
     (tmp_path / "helper.py").write_text("def scale():\n    return 1")
-    assert new_tasks("mine.py", source) == 7
+    assert new_tasks("mine.py", source) == 9
     assert new_tasks("mine.py", "# A comment, which moves every line.\n" + source) == 0
     before = tb.load_results(tmp_path / "out")["value"].sel(metric="drift_error").values.ravel()
     assert new_tasks("helper.py", "def scale():\n    return 1.5") == 1

@@ -46,7 +46,13 @@ def results():
 def test_layout(results):
     assert results["value"].dims == ("scenario", "estimator", "seed", "metric")
     assert {"stationary", "translation", "independent", "random", "oracle"} < set(results["estimator"].values)
-    assert results["value"].sel(estimator="=1+1").notnull().all()
+    assert (
+        results["value"]
+        .sel(estimator="=1+1")
+        .drop_sel(metric=["order_spearman", "topology_distance"])
+        .notnull()
+        .all()
+    )
     assert results["priors"].sel(estimator=["exact-ot", "=1+1"], seed=0).values.tolist() == [
         ["terminal", "sigma, terminal"]
     ]

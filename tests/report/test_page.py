@@ -85,8 +85,9 @@ def test_the_page_in_a_browser(browser, results, names, tmp_path):
 
     for sign in (1, -1):
         board.find_element("xpath", ".//button[text()='Drift']").click()
-        *numbers, last = column("Drift")
-        assert last == "-"
+        numbers = column("Drift")[: column("Drift").index("-")]
+        assert len(numbers) > 2
+        assert set(column("Drift")[len(numbers) :]) == {"-"}
         assert np.all(sign * np.diff([float(number) for number in numbers]) >= 0)
 
     browser.find_element("id", "filter").send_keys("Transport, rand")

@@ -48,6 +48,16 @@ def count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def whole(least: int, most: float = math.inf) -> Callable[[str, Any], float]:
+    """A check that a value is a whole number from `least` to `most`."""
+    return lambda name, value: within(name, count(name, value, least), least, most)
+
+
+def between(low: float, high: float = math.inf) -> Callable[[str, Any], float]:
+    """`within` as a check."""
+    return lambda name, value: within(name, value, low, high)
+
+
 def flag(name: str, value: Any) -> bool:
     """True or False."""
     if not isinstance(value, bool | np.bool_):

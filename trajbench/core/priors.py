@@ -9,7 +9,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError, listing, unknown_name
 from trajbench.core.snapshots import Snapshots
-from trajbench.core.types import Array
+from trajbench.core.types import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,13 @@ class Priors:
     n_states
         How many terminal states to look for when `terminal` is not given.
     network
-        (genes, genes) regulation: entry (i, j) is positive if j activates i, and negative if it represses i.
+        (genes, genes), dense or sparse: entry (i, j) is positive if j activates i, and negative if it
+        represses i.
     transitions
         Pairs of labels between which cells may turn, in either direction.
+    exit_rates
+        For each named fate, the weight with which each cell leaves into it, where an edge to a neighbour has
+        1.
     """
 
     sigma: float | None = None
@@ -45,6 +49,7 @@ class Priors:
     n_states: int | None = None
     network: Any = None
     transitions: Any = None
+    exit_rates: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         standard: dict[str, Callable[[Any], Any]] = {
@@ -56,6 +61,7 @@ class Priors:
             "n_states": lambda value: checks.count("n_states", value),
             "network": _network,
             "transitions": _label_pairs,
+            "exit_rates": _exit_rates,
         }
         for name in self.given:
             object.__setattr__(self, name, standard[name](getattr(self, name)))
@@ -81,6 +87,8 @@ class Priors:
                 raise unknown_name(
                     "label in transitions", label, () if data.labels is None else np.unique(data.labels)
                 )
+        for name, rates in (self.exit_rates or {}).items():
+            checks.weights(f"exit_rates[{name!r}]", rates, data.n_cells)
         return self.replace(terminal=terminal or None, growth=self._rates(data), population=self._sizes(data))
 
     def subset(self, rows: Any, n_cells: int, labels: Array | None = None) -> "Priors":
@@ -97,6 +105,8 @@ class Priors:
             root=int(root[0]) if len(root) else None,
             terminal={name: r for name, r in terminal.items() if len(r)} or None,
             growth=self.growth[rows] if np.ndim(self.growth) else self.growth,
+            exit_rates={name: r[rows] for name, r in (self.exit_rates or {}).items() if r[rows].any()}
+            or None,
             transitions=pairs
             if pairs is None or labels is None
             else pairs[np.isin(pairs, labels).all(axis=1)],
@@ -159,8 +169,16 @@ def _terminal_states(terminal: Any) -> dict[str, Array]:
     return states
 
 
-def _network(values: Any) -> Array:
-    network = checks.points("network", values).copy()
+def _exit_rates(rates: Any) -> dict[str, Array]:
+    if not hasattr(rates, "items") or len(rates) == 0:
+        raise InputError(
+            f"exit_rates must map each fate's name to a rate for each cell, but it is {rates!r}."
+        )
+    return {name: checks.weights(f"exit_rates[{name!r}]", r, np.size(r)).copy() for name, r in rates.items()}
+
+
+def _network(values: Any) -> Matrix:
+    network = checks.layer("network", values)
     if network.shape[0] != network.shape[1]:
         raise InputError(f"network must be square, genes by genes, but its shape is {network.shape}.")
     return network

@@ -11,6 +11,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.priors import Priors
+from trajbench.core.registry import estimator
 from trajbench.core.snapshots import LAYERS, Snapshots
 from trajbench.core.types import Seed
 from trajbench.fits.fit import Fit, Solution
@@ -30,6 +31,18 @@ def setting(default: Any, check: Callable[[str, Any], Any], *, length: float = 0
     return field(default=default, metadata={"check": check, "unit": (length, time)})
 
 
+def inner_method(default: "Estimator | None", output: str) -> Any:
+    """Declare a setting that is another estimator, given itself or by name, whose fits have this output."""
+
+    def check(name: str, value: Any) -> "Estimator":
+        method = estimator(value) if isinstance(value, str) else value
+        if not isinstance(method, Estimator) or output not in method.outputs:
+            raise InputError(f"{name} must be an estimator that gives a {output}, but it is {value!r}.")
+        return method
+
+    return field(default=default, metadata={"check": check, "converts": True})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Estimator(ABC):
     """A frozen set of settings with one abstract method, `solve`, and facts about itself.
@@ -41,7 +54,9 @@ class Estimator(ABC):
     outputs
         What its fits give. Override `offers` if that depends on the input.
     min_times
-        The least number of distinct capture times; 0 if the method ignores time.
+        The least number of distinct capture times; 0 if the method needs none.
+    sees_time
+        False hides the times from a method for one snapshot, so that its order can be scored against them.
     needs
         Attributes of `Snapshots` or `Priors` that must be present. A needed "sigma" that is not given is
         replaced by the shared estimate.
@@ -59,6 +74,7 @@ class Estimator(ABC):
     bibtex: ClassVar[str] = ""
     outputs: ClassVar[frozenset[str]]
     min_times: ClassVar[int] = 2
+    sees_time: ClassVar[bool] = True
     needs: ClassVar[frozenset[str]] = frozenset()
     uses: ClassVar[frozenset[str]] = frozenset({"terminal", "n_states", "population"})
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -69,7 +85,9 @@ class Estimator(ABC):
         for f in fields(self):
             value = getattr(self, f.name)
             if "check" in f.metadata and not (value is None and f.default is None):
-                f.metadata["check"](f"The setting {f.name} of {self.name}", value)
+                checked = f.metadata["check"](f"The setting {f.name} of {self.name}", value)
+                if "converts" in f.metadata:
+                    object.__setattr__(self, f.name, checked)
 
     @classmethod
     def from_settings(cls, **settings: Any) -> Self:
@@ -126,20 +144,18 @@ class Estimator(ABC):
     def fit(self, data: Snapshots, priors: Priors | None = None, rng: Seed = None) -> Fit:
         """Check the input, run the method, and return its answer in the user's units and row order."""
         priors, rng = self._shown(data, Priors() if priors is None else priors), checks.generator(rng)
-        frame = Frame.of(data, priors, self.rescale)
-        cells = frame.standard_data(data, without=set(LAYERS) - self.needs - self.uses)
+        seen = data if self.sees_time or data.time is None else data.replace(x=data.x, time=None, copy=False)
+        frame = Frame.of(seen, priors, self.rescale)
+        cells = frame.standard_data(seen, without=set(LAYERS) - self.needs - self.uses)
         known = frame.standard_priors(priors)
         chosen: dict[str, float] = {}
         if "sigma" in self.needs and known.sigma is None:
             chosen["sigma"] = estimate_sigma(cells.clouds, cells.times)
             known = known.replace(sigma=chosen["sigma"])
 
-        units = {
-            f.name: frame.unit(*f.metadata["unit"]) for f in fields(self) if any(f.metadata.get("unit", ()))
-        }
-        solution = self._divided_by(units).solve(cells, known, rng)
+        solution = self._in_standard_units(frame).solve(cells, known, rng)
 
-        units["sigma"] = frame.unit(1, -0.5)
+        units = {**self._units(frame), "sigma": frame.unit(1, -0.5)}
         chosen = {k: v * units.get(k, 1.0) for k, v in {**chosen, **solution.diagnostics.chosen}.items()}
         diagnostics = replace(solution.diagnostics, chosen=chosen)
         return Fit(self.name, data, priors, self.offers(data, priors), diagnostics, solution, frame)
@@ -154,7 +170,7 @@ class Estimator(ABC):
             raise InputError(f"{self.name} {reason}.")
         priors = priors.matched_to(data)
         priors = priors.replace(**dict.fromkeys(set(priors.given) - self.uses - self.needs))
-        if priors.growth is not None and len(data.times):
+        if priors.growth is not None and len(data.times) and self.sees_time:
             fastest = np.abs(priors.growth).max()
             if fastest * np.diff(data.times).max(initial=0) > _LARGEST_LOG_GROWTH:
                 raise InputError(
@@ -163,6 +179,13 @@ class Estimator(ABC):
                 )
         return priors
 
-    def _divided_by(self, units: dict[str, float]) -> Self:
-        given = {name: value for name in units if (value := getattr(self, name)) is not None}
-        return replace(self, **{name: value / units[name] for name, value in given.items()})
+    def _units(self, frame: Frame) -> dict[str, float]:
+        return {f.name: frame.unit(*unit) for f in fields(self) if any(unit := f.metadata.get("unit", ()))}
+
+    def _in_standard_units(self, frame: Frame) -> Self:
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        changes = {name: given[name] / unit for name, unit in self._units(frame).items() if name in given}
+        for f in fields(self):
+            if "converts" in f.metadata and f.name in given:
+                changes[f.name] = given[f.name]._in_standard_units(frame)
+        return replace(self, **changes)

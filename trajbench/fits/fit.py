@@ -1,7 +1,7 @@
 """A method's answer, in the user's units and row order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from trajbench.fits.frame import Frame
 if TYPE_CHECKING:
     import pandas as pd
 
+    from trajbench.fits.states import Macrostates, TransitionPaths
     from trajbench.numerics.plans import Coupling
 
 OUTPUTS = (
@@ -37,6 +38,20 @@ OUTPUTS = (
     "proportions",
     "flux",
     "free_energy",
+    "branches",
+    "lineages",
+    "lineage_pseudotimes",
+    "connectivities",
+    "embedding",
+    "entropy",
+    "gene_entropies",
+    "potential",
+    "transition_matrix",
+    "macrostates",
+    "terminal_states",
+    "trapped",
+    "passage_times",
+    "transition_paths",
 )
 
 
@@ -98,28 +113,27 @@ class Fit:
 
     def pseudotime(self) -> Array:
         """(cells,), rising with time."""
-        return self._frame.user_rows(self._output("pseudotime")())
+        return self._per_cell("pseudotime")
 
     def fates(self, by_descendants: bool = False) -> "pd.DataFrame":
         """(cells, fates): the chance that each cell is in each fate's region at the last time.
 
-        The fates are those of ``priors.terminal``, or else states found among the last cells. One cell is
+        The fates are those of ``priors.terminal``, or else states that the method finds. One cell is
         followed, unless `by_descendants` asks for the share of its descendants.
         """
-        table, names = self._output("fates")(by_descendants)
-        return _table(self._frame.user_rows(table), self.data.cell_names, names)
+        return self._cell_table(*self._output("fates")(by_descendants))
 
     def velocity(self) -> Array:
         """(cells, dim), in the space of `x`. See `velocity_kind`."""
-        return self._frame.user_rows(self._output("velocity")()) * self._frame.unit(1, -1)
+        return self._per_cell("velocity") * self._frame.unit(1, -1)
 
     def gene_velocity(self) -> Array:
         """(cells, genes), the rate of change of spliced RNA."""
-        return self._frame.user_rows(self._output("gene_velocity")()) / self._frame.duration
+        return self._per_cell("gene_velocity") / self._frame.duration
 
     def growth(self) -> Array:
         """(cells,) birth minus death rate."""
-        return self._frame.user_rows(self._output("growth")()) / self._frame.duration
+        return self._per_cell("growth") / self._frame.duration
 
     def marginal(self, t: float, n: int = 1000, rng: Seed = None) -> Array:
         """(n, dim) new draws from the population's law at time `t`."""
@@ -172,16 +186,14 @@ class Fit:
 
     def aligned(self) -> Array:
         """(cells, 2 or 3): positions, with all slices in the first one's frame."""
-        return self._frame.user_rows(self._output("aligned")()) * self._frame.position
+        return self._per_cell("aligned") * self._frame.position
 
     def migration(self) -> Array:
         """(cells, 2 or 3): velocity in space."""
-        return (
-            self._frame.user_rows(self._output("migration")()) * self._frame.position / self._frame.duration
-        )
+        return self._per_cell("migration") * self._frame.position / self._frame.duration
 
     def topology(self) -> Any:
-        """The graph of states."""
+        """The graph of states, as a list of edges between names."""
         return self._output("topology")()
 
     def proportions(self, t: float) -> "pd.Series":
@@ -199,6 +211,76 @@ class Fit:
         parameters, names = self._output("free_energy")()
         return _table(parameters / self._frame.duration, names, ["potential", *names])
 
+    def branches(self) -> Array:
+        """(cells,) the name of the stretch between forks, or the cluster, that each cell lies on."""
+        return self._per_cell("branches")
+
+    def lineages(self) -> "pd.DataFrame":
+        """(cells, lineages): how fully each cell lies on the way to each end. Not probabilities."""
+        return self._cell_table(*self._output("lineages")())
+
+    def lineage_pseudotimes(self) -> "pd.DataFrame":
+        """(cells, lineages): each cell's place along each curve. It means little where `lineages` is 0."""
+        return self._cell_table(*self._output("lineage_pseudotimes")())
+
+    def connectivities(self) -> "pd.DataFrame":
+        """(clusters, clusters): the edges between two, as a share of those expected by chance, up to 1."""
+        table, names = self._output("connectivities")()
+        return _table(table, names, names)
+
+    def embedding(self) -> Array:
+        """(cells, components): the space of the method's own making that it worked in. It has no unit."""
+        return self._per_cell("embedding")
+
+    def entropy(self) -> Array:
+        """(cells,) the method's measure of potency or of indecision. High is less committed."""
+        return self._per_cell("entropy")
+
+    def gene_entropies(self) -> Array:
+        """(cells, genes): the local signalling entropy of each gene, in nats."""
+        return self._per_cell("gene_entropies")
+
+    def potential(self) -> Array:
+        """(cells,) the height of each cell on the method's landscape, in units of the noise."""
+        return self._per_cell("potential")
+
+    def transition_matrix(self) -> Any:
+        """Sparse (cells, cells): the chance of a step from each row to each column."""
+        ranks = self._frame.user_rows(np.arange(len(self.data)))
+        return self._output("transition_matrix")()[ranks][:, ranks]
+
+    def macrostates(self, n_states: int | None = None) -> "Macrostates":
+        """The chain's few slow states: those that the fit used, or about `n_states` of them."""
+        found = self._output("macrostates")(None if n_states is None else checks.count("n_states", n_states))
+        return replace(
+            found,
+            memberships=self._cell_table(found.memberships, list(found.cells)),
+            coarse=_table(found.coarse, list(found.cells), list(found.cells)),
+            cells=self._user_groups(found.cells),
+        )
+
+    def terminal_states(self) -> dict[str, Array]:
+        """For each fate, the rows of the cells that stand for it: those given, or else those found."""
+        return self._user_groups(self._output("terminal_states")())
+
+    def trapped(self) -> Array:
+        """(cells,) the chance that a walk never meets a terminal cell, and takes the nearest one's fate."""
+        return self._per_cell("trapped")
+
+    def passage_times(self, cells: Any) -> Array:
+        """(cells,) the mean number of steps to `cells` of the walks that get there, or infinity if none does.
+
+        `cells` is a label, a mask or rows.
+        """
+        times, targets = self._output("passage_times"), lineages.cell_mask(self.data, cells)
+        if not targets.any():
+            raise InputError("cells must name at least one cell.")
+        return self._frame.user_rows(times(targets[self._frame.order]))
+
+    def transition_paths(self, source: Any, target: Any, share: float = 0.9) -> "TransitionPaths":
+        """How the chain gets from some of its macrostates to others. Each is a name or a list of names."""
+        return self._output("transition_paths")(source, target, checks.within("share", share, 0, 1))
+
     def __repr__(self) -> str:
         return f"Fit({self.name}, offers {', '.join(sorted(self.offers))})"
 
@@ -210,6 +292,15 @@ class Fit:
         raise NotOffered(
             f"{self.name} gives no {name} for this input. It offers {listing(sorted(self.offers))}."
         )
+
+    def _per_cell(self, name: str) -> Array:
+        return self._frame.user_rows(self._output(name)())
+
+    def _cell_table(self, values: Array, names: Sequence[str]) -> "pd.DataFrame":
+        return _table(self._frame.user_rows(values), self.data.cell_names, names)
+
+    def _user_groups(self, groups: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: np.sort(self._frame.order[rows]) for name, rows in groups.items()}
 
     def _time(self, t: float) -> float:
         """A time in standard units. One that is an observed time but for rounding becomes that time."""

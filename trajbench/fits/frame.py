@@ -75,6 +75,7 @@ def _content_order(data: Snapshots, priors: Priors) -> Array:
         role[priors.root] += 0.5
     positions = () if data.spatial is None else data.spatial.T
     keys = [data.time, *data.x.T, *positions, role, priors.growth, data.labels, data.cell_names]
+    keys += (priors.exit_rates or {}).values()
     present = [key for key in keys if key is not None]
     # Two keys settle nearly all data, and sorting by thousands of columns is slow.
     order = np.lexsort(present[1::-1])

@@ -13,11 +13,8 @@ from trajbench.core.types import Array
 Couple = Callable[[float, float], Any]
 
 
-def chosen_cells(data: Snapshots, cells: Any, snapshot: int | None) -> tuple[int, Array]:
-    """The snapshot that `cells` are in, and equal weights on them among its cells.
-
-    `cells` is a label, a mask or rows. If `snapshot` is given, those of other times are left out.
-    """
+def cell_mask(data: Snapshots, cells: Any) -> Array:
+    """From a label, a mask or rows."""
     if isinstance(cells, str):
         if data.labels is None or cells not in data.labels:
             raise unknown_name("label", cells, () if data.labels is None else np.unique(data.labels))
@@ -29,6 +26,15 @@ def chosen_cells(data: Snapshots, cells: Any, snapshot: int | None) -> tuple[int
         raise InputError(
             f"cells must be a label, a mask or rows of the {len(data)} cells: {error}."
         ) from None
+    return mask
+
+
+def chosen_cells(data: Snapshots, cells: Any, snapshot: int | None) -> tuple[int, Array]:
+    """The snapshot that `cells` are in, and equal weights on them among its cells.
+
+    `cells` is a label, a mask or rows. If `snapshot` is given, those of other times are left out.
+    """
+    mask = cell_mask(data, cells)
     present = [k for k, rows in enumerate(data.rows_by_time) if mask[rows].any() and snapshot in (None, k)]
     if len(present) != 1:
         found = f"they are at {listing(data.times[present])}. Give t" if present else "there are none"

@@ -1,5 +1,7 @@
 """The terminal states that fates are counted over."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
+from trajbench.numerics.clustering import best_k_means
 from trajbench.numerics.distances import nearest
 
 _MOST_STATES = 8
@@ -25,15 +28,20 @@ class TerminalStates:
     def of(cls, data: Snapshots, priors: Priors) -> "TerminalStates":
         """``priors.terminal``; else the labels of the last snapshot; else clusters of it."""
         if priors.terminal is not None:
-            names, groups = list(priors.terminal), list(priors.terminal.values())
-            rows, states = np.concatenate(groups), np.repeat(range(len(groups)), [len(g) for g in groups])
-            return cls(names, rows, states, data.x[rows])
+            return cls.named(priors.terminal, data.x)
         rows = data.rows_by_time[-1] if data.time is not None else np.arange(len(data))
         if data.labels is not None and priors.n_states is None:
             labels, states = np.unique(data.labels[rows], return_inverse=True)
             return cls(labels.tolist(), rows, states, data.x[rows])
         states = _clusters(data.x[rows], priors.n_states)
         return cls([f"state {k + 1}" for k in range(states.max() + 1)], rows, states, data.x[rows])
+
+    @classmethod
+    def named(cls, groups: Mapping[str, Array], x: Array) -> "TerminalStates":
+        rows = np.concatenate(list(groups.values()))
+        return cls(
+            list(groups), rows, np.repeat(range(len(groups)), [len(g) for g in groups.values()]), x[rows]
+        )
 
     def indicators(self, points: Array) -> Array:
         """(points, states): 1 for the state whose region holds each point."""
@@ -45,14 +53,24 @@ class TerminalStates:
         return table / table.sum(axis=1, keepdims=True), self.names
 
 
+def state_names(groups: Sequence[Array], labels: Array | None, word: str = "state") -> list[str]:
+    """A name for each group of rows: its commonest label, numbered where two share one, or else a number."""
+    if labels is None:
+        return [f"{word} {k + 1}" for k in range(len(groups))]
+    commonest = [Counter(labels[rows].tolist()).most_common(1)[0][0] for rows in groups]
+    return [
+        f"{label} ({commonest[:k].count(label) + 1})" if commonest.count(label) > 1 else label
+        for k, label in enumerate(commonest)
+    ]
+
+
 def _clusters(x: Array, n_states: int | None) -> Array:
     """k-means, with the number of clusters that has the best silhouette unless it is given."""
-    from sklearn.cluster import KMeans
     from sklearn.metrics import silhouette_score
 
     distinct = len(np.unique(x, axis=0))
     sizes = [min(n_states, distinct)] if n_states else range(2, min(_MOST_STATES, distinct - 1) + 1) or [1]
-    tries = [KMeans(k, n_init=3, random_state=0).fit_predict(x) for k in sizes]
+    tries = [best_k_means(x, k, np.random.default_rng(0))[1] for k in sizes]
     if len(tries) == 1:
         return tries[0]
     return max(tries, key=lambda labels: silhouette_score(x, labels, sample_size=2000, random_state=0))

@@ -14,9 +14,10 @@ _SUM_TOLERANCE = 1e-4
 
 
 class Answers:
-    def __init__(self, fit: Fit, clock: Clock) -> None:
+    def __init__(self, fit: Fit, clock: Clock, sees_time: bool) -> None:
         self._fit, self._clock, self._cells, self._dim = fit, clock, len(fit.data), fit.data.dim
         self.offers, self.velocity_kind = fit.offers, fit.velocity_kind
+        self.saw_times = sees_time and fit.data.time is not None
 
     def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
         return self._ask("marginal", (n, self._dim), t, n, rng)
@@ -32,6 +33,14 @@ class Answers:
 
     def growth(self) -> Array:
         return self._ask("growth", (self._cells,))
+
+    def topology(self) -> list[tuple[Any, Any]]:
+        with self._clock.running("answer"):
+            edges = self._fit.topology()
+        try:
+            return [(start, end) for start, end in edges]
+        except (TypeError, ValueError) as error:
+            raise BadAnswer(f"The topology must be a list of pairs of names: {error}.") from None
 
     def fates(self) -> Any:
         fates = self._ask("fates", None)

@@ -62,6 +62,7 @@ class Command(Estimator):
     citation: str = ""  # type: ignore[misc]
     bibtex: str = field(default="", repr=False)  # type: ignore[misc]
     min_times: int = 2  # type: ignore[misc]
+    sees_time: bool = True  # type: ignore[misc]
     needs: frozenset[str] = frozenset()  # type: ignore[misc]
     uses: frozenset[str] = frozenset({"terminal"})  # type: ignore[misc]
     rescale: bool = False
@@ -82,6 +83,8 @@ class Command(Estimator):
         if not self.writes:
             raise InputError(f"writes must name what the answer holds: some of {list(exchange.OFFERS)}.")
         checks.count("min_times", self.min_times, least=2 if {"coupling", "paths"} & set(self.writes) else 0)
+        if not checks.flag("sees_time", self.sees_time) and self.min_times:
+            raise InputError("A command with sees_time = false must have min_times = 0.")
         for needed in ("{input}", "{output}"):
             if not any(needed in word for word in self.command):
                 raise InputError(f"command must have {needed} among its arguments.")

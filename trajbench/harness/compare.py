@@ -18,7 +18,7 @@ from trajbench.core.types import Array
 from trajbench.execution.limits import Limits
 from trajbench.harness import store
 from trajbench.harness.cases import Case, Source, Trial, stream
-from trajbench.harness.entrants import Estimators, with_controls
+from trajbench.harness.entrants import Estimators, labelled, with_controls
 from trajbench.harness.results import collect
 from trajbench.harness.runner import Options, Progress, Runner
 from trajbench.harness.scores import Reference
@@ -47,12 +47,13 @@ def compare(
 
     Each estimator is fitted once for each held-out time, and so is the standard preprocessing if the data
     needs it. Each of `seeds` then splits the held-out cells in two: one half is the reference, and the
-    other is the oracle's answer. By default all estimators run. `name` tells this data set's results from
-    another's in `out`, and the other arguments are as in `run`.
+    other is the oracle's answer. By default all estimators that give laws run. `name` tells this data set's
+    results from another's in `out`, and the other arguments are as in `run`.
     """
     if not isinstance(data, Snapshots):
         raise InputError(f"data must be Snapshots, not {type(data).__name__}. See trajbench.read.")
-    methods = with_controls(registry.estimator_names() if estimators is None else estimators)
+    named = {} if estimators is None else labelled(estimators)
+    methods = with_controls(registry.estimator_names() if estimators is None else named)
     seeds = checks.count("seeds", seeds)
     if len(data.times) < 3:
         raise InputError(
@@ -67,6 +68,7 @@ def compare(
             "has that many. The time must be the time of capture, which many cells share."
         )
     priors = (priors or Priors()).matched_to(data)
+    methods = {k: e for k, e in methods.items() if k in named or "marginal" in e.offers(data, priors)}
     sources = [
         Source(f"time {data.times[k]:.10g}", range(seeds), partial(_case, data, priors, k, seeds), heavy=True)
         for k in usable

@@ -34,6 +34,7 @@ METRICS = {
     "drift_error": Metric("Drift: relative L2 error", ranked=True),
     "drift_cosine": Metric("Drift: cosine", higher_is_better=True),
     "order_spearman": Metric("Order, where times are hidden: Spearman", ranked=True, higher_is_better=True),
+    "topology_distance": Metric("Topology: share of edges unmatched"),
 }
 
 
@@ -65,6 +66,7 @@ class Reference:
     fates_are_named: bool = True
     drift: Array | None = None
     hidden_time: Array | None = None
+    topology: list[tuple[str, str]] | None = None
     wanted: Collection[str] = tuple(METRICS)
 
 
@@ -109,9 +111,15 @@ def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
 
 
 def _order(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
-    if reference.hidden_time is None:
+    if reference.hidden_time is None or answer.saw_times:
         return {}
     return {"order_spearman": metrics.spearman(answer.pseudotime(), reference.hidden_time)}
+
+
+def _topology(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.topology is None or "topology_distance" not in reference.wanted:
+        return {}
+    return {"topology_distance": metrics.topology_distance(answer.topology(), reference.topology)}
 
 
 def _drift(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
@@ -130,6 +138,7 @@ _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, fl
     "fates": _fates,
     "velocity": _drift,
     "pseudotime": _order,
+    "topology": _topology,
 }
 
 

@@ -44,7 +44,8 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
         fates_are_named=bool(terminal),
         # Where nothing moves, there is neither a direction nor an order to find.
         drift=drift if drift.any() else None,
-        hidden_time=truth.pseudotime() if drift.any() and not len(times) else None,
+        hidden_time=truth.pseudotime() if drift.any() else None,
+        topology=truth.topology() if "topology" in truth.offers else None,
         wanted=metrics,
     )
 
@@ -52,8 +53,8 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
 class _Oracle:
     """A second, independent run of the true process, answering as a fit would."""
 
-    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime"})
-    velocity_kind = "drift"
+    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime", "topology"})
+    velocity_kind, saw_times = "drift", False
 
     def __init__(self, truth: Truth, seed: int) -> None:
         self.truth, self.rng = truth, np.random.default_rng(stream(seed, "oracle"))
@@ -69,6 +70,9 @@ class _Oracle:
 
     def pseudotime(self) -> Array:
         return self.truth.pseudotime()
+
+    def topology(self) -> list[tuple[str, str]]:
+        return self.truth.topology()
 
     def velocity(self) -> Array:
         return self.truth.velocity()

@@ -42,6 +42,7 @@ class EstimatorEntry(_Table):
     citation: str | None = None
     bibtex: str | None = None
     min_times: int | None = None
+    sees_time: bool | None = None
     needs: list[str] | None = None
     uses: list[str] | None = None
     velocity_kind: str | None = None

@@ -67,7 +67,7 @@ def perform(estimator: Estimator, clock: Clock, case: Case) -> tuple[list[Record
         return [Record(status="not applicable", message=reason)] * len(case.trials), None
     with clock.fitting() as cost:
         fit = estimator.fit(case.data, case.priors, stream(case.trials[0].seed, "fit"))
-    answers = Answers(fit, clock)
+    answers = Answers(fit, clock, estimator.sees_time)
     for output in sorted(fit.offers & {"pseudotime", "growth"}):  # checked even where they are not scored
         getattr(answers, output)()
     priors = [*fit.priors.given, *["estimated sigma"] * ("sigma" in fit.diagnostics.chosen)]

@@ -1,12 +1,15 @@
-"""k-means that depends on nothing but its points and its seed."""
+"""Clusters that depend on nothing but the points and a seed."""
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from trajbench.core.types import Array
-from trajbench.numerics.sampling import resample
+from trajbench.numerics.distances import nearest
+from trajbench.numerics.sampling import resample, spread_rows
 
-_TRIES = 3
+_TRIES, _SAMPLE = 3, 10_000
 _BLOCK = 1 << 22
 
 
@@ -37,6 +40,33 @@ def k_means(points: Array, k: int, rng: np.random.Generator, max_iter: int = 30)
         if np.array_equal(closest, member):
             break
         member = np.unique(closest, return_inverse=True)[1]
-        totals = sparse.csr_array((np.ones(len(points)), (member, np.arange(len(points))))) @ points
-        centres = totals / np.bincount(member)[:, None]
+        centres = means(points, member)
     return centres + mean, member
+
+
+def best_k_means(points: Array, k: int, rng: np.random.Generator, starts: int = 3) -> tuple[Array, Array]:
+    """The tightest of several runs of `k_means`. With many points, they run on a sample of them."""
+    sample = points[spread_rows(len(points), max(_SAMPLE, 20 * k))]
+    tries = [k_means(sample, k, rng) for _ in range(starts)]
+    centres, member = min(tries, key=lambda found: np.square(sample - found[0][found[1]]).sum())
+    if len(sample) < len(points):
+        member = np.unique(nearest(points, centres), return_inverse=True)[1]
+    return means(points, member), member
+
+
+def communities(graph: Any, resolution: float) -> Array:
+    """Louvain's clusters of a symmetric graph, largest first. The library's Leiden cannot be seeded."""
+    from sknetwork.clustering import Louvain
+
+    louvain = Louvain(resolution, return_probs=False, return_aggregate=False)
+    return louvain.fit_predict(sparse.csr_matrix(graph))
+
+
+def summing(member: Array) -> Any:
+    """The CSR matrix that adds up the rows of each cluster."""
+    starts = np.arange(len(member) + 1, dtype=np.int32)
+    return sparse.csc_array((np.ones(len(member)), member.astype(np.int32), starts)).tocsr()
+
+
+def means(points: Array, member: Array) -> Array:
+    return summing(member) @ points / np.bincount(member)[:, None]

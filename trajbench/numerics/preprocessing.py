@@ -92,6 +92,11 @@ def principal_axes(matrix: Matrix, most: int) -> Array:
     return PCA(n, svd_solver="full").fit(matrix.toarray() if sparse.issparse(matrix) else matrix).components_
 
 
+def reduced(x: Array, most: int) -> Array:
+    """`x` itself, or its first `most` principal components if it has more features."""
+    return x if x.shape[1] <= most else (x - x.mean(axis=0)) @ principal_axes(x, most).T
+
+
 def is_counts(matrix: Matrix) -> bool:
     """Whether every entry is a whole number from 0."""
     values = matrix.data if sparse.issparse(matrix) else matrix
@@ -103,10 +108,10 @@ def _rows(matrix: Matrix) -> Any:
 
 
 def _depth(matrix: Matrix, cell_names: Array | None) -> float | None:
-    return float(np.median(_totals(matrix, cell_names))) if _needs_log(matrix) else None
+    return float(np.median(_totals(matrix, cell_names))) if needs_log(matrix) else None
 
 
-def _needs_log(matrix: Matrix) -> bool:
+def needs_log(matrix: Matrix) -> bool:
     """Counts do, and so do values that are too large for logs or were only scaled to one total."""
     if matrix.min() < 0:
         return False

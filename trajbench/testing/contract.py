@@ -37,7 +37,7 @@ def check_estimator(estimator: Estimator | str) -> None:
 def check_outputs(estimator: Estimator) -> None:
     """Declared outputs have the right shape and are finite, with all priors and with the fewest."""
     data, priors = example()
-    for given in (priors, _fewest(estimator, priors)):
+    for given in (priors, _fewest(estimator, data, priors)):
         fit = estimator.fit(data, given, rng=0)
         _require(bool(fit.offers) and fit.offers <= set(OUTPUTS), f"it declares {set(fit.offers)}")
         _require(
@@ -77,6 +77,8 @@ def check_row_order(estimator: Estimator) -> None:
     shuffled = data.subset(order)
     expected = answers(estimator.fit(data, priors, rng=0))
     expected |= {name: expected[name][order] for name in PER_CELL if name in expected}
+    if "transition_matrix" in expected:
+        expected["transition_matrix"] = expected["transition_matrix"][np.ix_(order, order)]
     if "coupling" in expected:
         ends = (np.searchsorted(data.rows_by_time[k], order[shuffled.rows_by_time[k]]) for k in (0, -1))
         expected["coupling"] = expected["coupling"][np.ix_(*ends)]
@@ -90,6 +92,7 @@ def check_units(estimator: Estimator) -> None:
     assert data.time is not None
     assert priors.population is not None
     assert priors.sigma is not None
+    fewest = _fewest(estimator, data, priors)
     for length, time in ((1024.0, 0.25), (2.0**-12, 32.0)):
         settings = {
             f.name: getattr(estimator, f.name) * length ** unit[0] * time ** unit[1]
@@ -101,13 +104,15 @@ def check_units(estimator: Estimator) -> None:
             growth=priors.growth / time,
             population={t * time: size for t, size in priors.population.items()},
         )
-        for old, new in ((priors, converted), (_fewest(estimator, priors), _fewest(estimator, converted))):
+        bare = Priors(**{name: getattr(converted, name) for name in fewest.given})
+        for old, new in ((priors, converted), (fewest, bare)):
             fit = replace(estimator, **settings).fit(
                 data.replace(x=data.x * length, time=data.time * time), new, 0
             )
             found = answers(fit)
+            seen = time if estimator.sees_time else 1.0
             found |= {
-                name: found[name] / (length**a * time**b) for name, (a, b) in UNITS.items() if name in found
+                name: found[name] / (length**a * seen**b) for name, (a, b) in UNITS.items() if name in found
             }
             _require_same(found, answers(estimator.fit(data, old, rng=0)), "in other units")
 
@@ -116,7 +121,7 @@ def check_sample_sizes_are_not_mass(estimator: Estimator) -> None:
     """A steady population keeps mass 1, however many cells were sampled, unless its size is given."""
     data, priors = example(sizes=(20, 200, 60), speed=0.0)
     bare = _fewest(
-        estimator, priors.replace(growth=np.zeros(len(data)), population=dict.fromkeys(data.times, 1))
+        estimator, data, priors.replace(growth=np.zeros(len(data)), population=dict.fromkeys(data.times, 1))
     )
     if "mass" not in estimator.offers(data, bare):
         return
@@ -131,7 +136,7 @@ def check_sample_sizes_are_not_mass(estimator: Estimator) -> None:
 def check_tiny_snapshots(estimator: Estimator) -> None:
     """Snapshots of 1, 3 and 12 cells work, or the error gives the least number needed."""
     data, priors = example(sizes=(1, 3, 12), dim=40)
-    for given in (priors, _fewest(estimator, priors)):
+    for given in (priors, _fewest(estimator, data, priors)):
         try:
             fit = estimator.fit(data, given, rng=0)
         except InputError as error:
@@ -195,10 +200,12 @@ CHECKS = (
 )
 
 
-def _fewest(estimator: Estimator, priors: Priors) -> Priors:
-    return Priors(
-        **{name: getattr(priors, name) for name in priors.given if name in estimator.needs - {"sigma"}}
-    )
+def _fewest(estimator: Estimator, data: Snapshots, priors: Priors) -> Priors:
+    """Without each prior in turn, unless the estimator then no longer applies."""
+    for name in reversed(priors.given):
+        fewer = priors.replace(**{name: None})
+        priors = fewer if estimator.why_not(data, fewer) == estimator.why_not(data, priors) else priors
+    return priors
 
 
 def _check_answers(fit: Fit) -> None:
@@ -213,7 +220,7 @@ def _check_answers(fit: Fit) -> None:
         )
         _require(fits, f"{name} has shape {value.shape}, not {shape}")
         _require(np.isfinite(value).all(), f"{name} is not finite")
-    for name, axis in (("fates", 1), ("coupling", None)):
+    for name, axis in (("fates", 1), ("coupling", None), ("transition_matrix", 1), ("macrostates", 1)):
         if name in found:
             is_law = found[name].min() >= 0 and np.allclose(found[name].sum(axis=axis), 1, rtol=0, atol=1e-6)
             _require(is_law, f"{name} does not hold probabilities that sum to 1")

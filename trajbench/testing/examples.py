@@ -21,7 +21,19 @@ UNITS = {
     "gene_velocity": (0, -1),
     **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
 }
-PER_CELL = ("pseudotime", "fates", "velocity", "gene_velocity", "growth", "aligned", "migration")
+_VECTORS = ("branches", "entropy", "potential", "terminal_states", "trapped", "passage_times")
+_TABLES = ("lineages", "lineage_pseudotimes", "embedding", "gene_entropies", "macrostates")
+PER_CELL = (
+    "pseudotime",
+    "fates",
+    "velocity",
+    "gene_velocity",
+    "growth",
+    "aligned",
+    "migration",
+    *_VECTORS,
+    *_TABLES,
+)
 
 
 def example(
@@ -49,6 +61,7 @@ def example(
         terminal={"up": last[-4:], "down": last[:4]},
         growth=0.2 + 0.1 * np.tanh(x[:, 1]),
         population={t: float(np.exp(0.2 * t)) for t in times},
+        network=np.triu(rng.random((12, 12)) < 0.4, 1),
     )
 
 
@@ -61,6 +74,8 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
         "paths": ([first, between, last], N_DRAWS, 0),
         "coupling": (first, last),
         "drift": (np.quantile(data.x, [0.25, 0.5], axis=0), between),
+        "passage_times": (data.x[:, 0] >= np.median(data.x[:, 0]),),
+        "transition_paths": ("a", "b"),
         **dict.fromkeys(("mass", "proportions", "flux"), (between,)),
     }
 
@@ -68,9 +83,16 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
 def answers(fit: Fit) -> dict[str, Array]:
     """Each output that the fit offers, as an array."""
     asked = questions(fit.data)
-    raw = {name: getattr(fit, name)(*asked.get(name, ())) for name in sorted(fit.offers - {"topology"})}
+    as_array: dict[str, Any] = {
+        "coupling": lambda coupling: coupling.to_array(),
+        "transition_matrix": lambda matrix: matrix.toarray(),
+        "macrostates": lambda states: np.asarray(states.memberships),
+        "branches": lambda names: np.unique(names, return_inverse=True)[1],
+        "terminal_states": lambda states: np.isin(range(len(fit.data)), np.concatenate([*states.values()])),
+    }
     return {
-        name: value.to_array() if name == "coupling" else np.asarray(value) for name, value in raw.items()
+        name: as_array.get(name, np.asarray)(getattr(fit, name)(*asked.get(name, ())))
+        for name in sorted(fit.offers - {"topology", "transition_paths"})
     }
 
 
@@ -93,6 +115,10 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         "proportions": (None,),
         "flux": (None, None),
         "free_energy": (None, None),
+        **dict.fromkeys(_VECTORS, (n,)),
+        **dict.fromkeys(_TABLES, (n, None)),
+        "connectivities": (None, None),
+        "transition_matrix": (n, n),
         "aligned": data.spatial.shape,
         "migration": data.spatial.shape,
     }

@@ -1,0 +1,1 @@
+"""Methods that model cells as a Markov chain."""

@@ -1,0 +1,1 @@
+"""Methods that put the cells of one snapshot in order."""
