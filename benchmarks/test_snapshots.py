@@ -60,7 +60,7 @@ def entered(record, method, name, n_cells):
     elif done.returncode == -14:
         seconds, megabytes, accuracy = CAP, None, "stopped unfinished"
     else:
-        seconds, megabytes, accuracy = float("nan"), None, (done.stderr.splitlines() or ["killed"])[-1][:90]
+        seconds, megabytes, accuracy = float("nan"), None, "failed, or did not fit in memory"
     entrant = "trajbench" if name == method else name.removeprefix("peer:")
     record(f"{method}, {n_cells:,} cells", entrant, seconds, megabytes, accuracy)
     return seconds, megabytes

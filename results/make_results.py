@@ -189,6 +189,12 @@ def mfl():
     write(summary(results.isel(estimator=(results["family"] == "transport").values)), "mfl")
 
 
+def snapshots():
+    results = tb.run("snapshots")
+    write(leaderboard(results), "snapshots_leaderboard")
+    write(summary(results), "snapshots_scores")
+
+
 def real_data(folder):
     tables = {
         name: summary(tb.compare(tb.read(folder / name / file, time)))
@@ -198,7 +204,7 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior, mfl, calibration):
+    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, calibration):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

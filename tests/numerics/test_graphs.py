@@ -30,6 +30,12 @@ def test_the_search_is_exact(n, dim, k, seed):
     assert all(len({i, *row}) == k + 1 for i, row in enumerate(rows.tolist()))
 
 
+def test_a_far_outlier_changes_no_other_edge():
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    with_it, without = (Neighbours.of(points, 10).exponential() for points in (np.vstack([x, [1e9] * 3]), x))
+    assert abs(with_it[:200, :200] - without).max() < 1e-9
+
+
 def test_the_search_among_other_groups():
     x = np.random.default_rng(0).normal(size=(700, 3))
     groups = (x[:, 0] > 0) + 2 * (x[:, 1] > 1)

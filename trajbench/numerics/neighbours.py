@@ -94,7 +94,8 @@ class Neighbours:
 
     @cached_property
     def _typical(self) -> float:
-        return float(self.distances.mean() or np.ptp(self.x) or 1.0)
+        apart = self.distances[self.distances[:, -1] > 0, -1]
+        return float(np.median(apart) if len(apart) else np.ptp(self.x) or 1.0)
 
     def floored(self, scales: Array) -> Array:
         """Local scales, kept above 0 where cells coincide."""

@@ -1,8 +1,9 @@
 """The search for each point's nearest others.
 
 The points are cut into leaves along their principal axes. Each leaf is compared with the others in order of
-nearness, and a leaf whose bounding box is too far to matter is skipped. That is exact until a leaf has
-been compared with `EXACT_POINTS` points. If that cuts a search short, neighbours' neighbours are tried too.
+nearness, and a leaf whose bounding box is too far to matter is skipped. That is exact, in single precision,
+until a leaf has been compared with `EXACT_POINTS` points. If that cuts a search short, neighbours' neighbours
+are tried too.
 """
 
 import numpy as np
@@ -22,7 +23,9 @@ _FAR = 1e15  # where the places that fill up the last leaf lie
 def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array, Array]:
     """(points, k) rows and distances, nearest first. With `groups`, only points of other groups count."""
     with serial_blas():
-        centred = x - x.mean(axis=0)
+        centred = x - np.median(
+            x[:: 1 + len(x) // 256], axis=0
+        )  # an outlier would cost the others their digits
         centred /= np.abs(centred).max() or 1.0
         turned = (centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]).astype(np.float32)
     del centred

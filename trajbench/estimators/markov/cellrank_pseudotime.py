@@ -10,10 +10,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, inner_method, setting
 from trajbench.estimators.pseudotime.dpt import DPT, time_from
 from trajbench.estimators.references import cite
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-    joined,
-)
+from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.fits.chain import CHAIN_OUTPUTS, MOST_MACROSTATES, Chain
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution

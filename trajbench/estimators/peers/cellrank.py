@@ -13,9 +13,7 @@ from trajbench.estimators.base import setting
 from trajbench.estimators.markov.cellrank_pseudotime import CellRankPseudotime
 from trajbench.estimators.peers import quietly, require
 from trajbench.estimators.peers.scanpy import with_pseudotime
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-)
+from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 

@@ -10,9 +10,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.peers import quietly, require
 from trajbench.estimators.pseudotime.palantir import Palantir
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-)
+from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering

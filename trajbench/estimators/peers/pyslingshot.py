@@ -11,9 +11,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.peers import quietly, require
 from trajbench.estimators.pseudotime.slingshot import Slingshot
-from trajbench.estimators.snapshot import (
-    SnapshotMethod,
-)
+from trajbench.estimators.snapshot import SnapshotMethod
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 

@@ -12,9 +12,7 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.peers import quietly, require
 from trajbench.estimators.pseudotime.dpt import DPT
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-)
+from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 

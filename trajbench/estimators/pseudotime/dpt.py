@@ -11,10 +11,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-    joined,
-)
+from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 from trajbench.numerics.neighbours import density_normalised

@@ -10,9 +10,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.snapshot import (
-    SnapshotMethod,
-)
+from trajbench.estimators.snapshot import SnapshotMethod
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import TREE_OUTPUTS, Branching

@@ -10,12 +10,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.pseudotime.principal import MOST_CENTRES, along_graph
 from trajbench.estimators.references import cite
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-    joined,
-    labelled_clusters,
-    numbered_clusters,
-)
+from trajbench.estimators.snapshot import GraphMethod, joined, labelled_clusters, numbered_clusters
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import TREE_OUTPUTS
 from trajbench.numerics.clustering import communities

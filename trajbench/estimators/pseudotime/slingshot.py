@@ -67,6 +67,9 @@ class Slingshot(SnapshotMethod):
         centres = means(x, member)
         tree = _cluster_tree(cluster_distances(x, member), member, priors)
         paths = [tree.path_to(leaf) for leaf in tree.leaves]
+        checks.require_memory(
+            100 * len(x) * len(paths), f"Fitting {len(paths)} lineages", "Give fewer labels."
+        )
         found, loss = principal_curves(x, centres, member, paths, self.freedom, self.shrink, self.rounds)
         time = np.average(found.times, axis=1, weights=found.weights)
         part = Branching(data, priors, time, tree, member, found.weights, names)
