@@ -195,6 +195,10 @@ def snapshots():
     write(summary(results), "snapshots_scores")
 
 
+def velocity():
+    write(summary(tb.run("velocity")), "velocity_scores")
+
+
 def real_data(folder):
     tables = {
         name: summary(tb.compare(tb.read(folder / name / file, time)))
@@ -204,7 +208,7 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, calibration):
+    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, velocity, calibration):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

@@ -18,7 +18,19 @@ LEVELS = {
     **dict.fromkeys(["report", "testing"], 5),
     "cli": 6,
 }
-PEERS = {"gwot", "ott", "jax", "torchsde", "wot", "moscot", "scanpy", "palantir", "cellrank", "pyslingshot"}
+PEERS = {
+    "gwot",
+    "ott",
+    "jax",
+    "torchsde",
+    "wot",
+    "moscot",
+    "scanpy",
+    "scvelo",
+    "palantir",
+    "cellrank",
+    "pyslingshot",
+}
 SOURCES = [*(ROOT / "trajbench").glob("*/**/*.py"), *(ROOT / "simulators").rglob("*.py")]
 
 

@@ -109,3 +109,15 @@ def test_entropies_need_no_root_where_expression_narrows():
 
     skill = mean_scores(without_a_root, ["stemid", "scent", "mce"])["skill"]
     assert (skill.sel(estimator=["stemid", "scent", "mce"], metric="order_spearman") > 0.5).all()
+
+
+def test_velocity_methods_where_genes_switch_on_and_off():
+    names = ["velocyto", "scvelo-stochastic", "scvelo-dynamical", "cellrank-velocity"]
+    skill = mean_scores(partial(tb.simulate, "splicing", n_cells=6), names)["skill"]
+    assert (skill.sel(estimator=names, metric=["order_spearman", "drift_cosine"]) > 0.5).all()
+    assert (skill.sel(estimator=names[:3], metric="gene_correlation") > 0.5).all()
+
+
+def test_unitvelo_where_every_gene_only_rises():
+    skill = mean_scores(partial(tb.simulate, "splicing-boost", n_cells=6), ["unitvelo"])["skill"]
+    assert (skill.sel(estimator="unitvelo", metric=["gene_sign", "drift_cosine"]) > 0.2).all()

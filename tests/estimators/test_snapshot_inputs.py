@@ -1,4 +1,4 @@
-"""Inputs that trip pseudotime and Markov-chain methods, on every one of them."""
+"""Inputs that trip the methods on a graph of cells, on every one of them."""
 
 import numpy as np
 import pytest
@@ -7,16 +7,18 @@ from support import fork
 import trajbench as tb
 from trajbench.testing.examples import answers, example
 
-METHODS = [name for name in tb.estimator_names() if tb.estimator(name).family in ("pseudotime", "markov")]
+METHODS = [
+    name for name in tb.estimator_names() if tb.estimator(name).family in ("pseudotime", "markov", "velocity")
+]
 ON_GRAPHS = [name for name in METHODS if "root" in tb.estimator(name).needs | tb.estimator(name).uses]
 WITH_FATES = [name for name in METHODS if "fates" in tb.estimator(name).outputs]
 
 
 def whole(x, time=None, **priors):
-    """With counts, a network and two times, so that every method applies."""
+    """With all the layers, a network and two times, so that every method applies."""
     rng = np.random.default_rng(0)
     time = np.arange(len(x)) * 2 // len(x) if time is None else time
-    data = tb.Snapshots(x, time, counts=1 + rng.poisson(2.0, (len(x), 6)))
+    data = tb.Snapshots(x, time, *1 + rng.poisson(9.0, (3, len(x), 6)))
     return data, tb.Priors(root=0, network=np.eye(6, k=1), **priors)
 
 
@@ -46,7 +48,7 @@ def test_a_cluster_with_no_edge_to_the_roots_comes_after_it(name):
     check_finite(fit)
     if hasattr(tb.estimator(name), "n_neighbours"):
         assert fit.diagnostics.chosen["graph_pieces"] == 2
-    if "pseudotime" in fit.offers:
+    if "pseudotime" in fit.offers and "spliced" not in tb.estimator(name).needs:  # the layers here are noise
         assert np.median(fit.pseudotime()[150:]) > np.quantile(fit.pseudotime()[:150], 0.95)
 
 

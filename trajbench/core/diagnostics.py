@@ -20,6 +20,10 @@ class Diagnostics:
         The objective after each step, where there is one objective.
     chosen
         Values that were taken from the data and not given, by name. An estimated σ is here as ``"sigma"``.
+    unfitted_genes
+        The names, or else the columns, of the genes whose velocity is 0 because they were not fitted.
+    weak_direction
+        True if unspliced RNA does little to confirm that time runs as the fit says.
     """
 
     converged: bool = True
@@ -27,6 +31,8 @@ class Diagnostics:
     residual: float = 0.0
     loss: tuple[float, ...] = field(default=(), repr=False)
     chosen: Mapping[str, float] = field(default_factory=dict)
+    unfitted_genes: tuple[str | int, ...] = field(default=(), repr=False)
+    weak_direction: bool = False
 
     @classmethod
     def combine(cls, parts: Sequence["Diagnostics"]) -> "Diagnostics":

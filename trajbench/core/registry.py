@@ -36,6 +36,11 @@ _BUILT_IN = {
     "mutrans": "markov.mutrans:MuTrans",
     "cellrank-pseudotime": "markov.cellrank_pseudotime:CellRankPseudotime",
     "cellrank-realtime": "markov.cellrank_realtime:CellRankRealTime",
+    "cellrank-velocity": "markov.cellrank_velocity:CellRankVelocity",
+    "velocyto": "velocity.velocyto:Velocyto",
+    "scvelo-stochastic": "velocity.stochastic:Stochastic",
+    "scvelo-dynamical": "velocity.dynamical:Dynamical",
+    "unitvelo": "velocity.unitvelo:UniTVelo",
     "exact-ot": "transport.exact_ot:ExactOT",
     "entropic-ot": "transport.entropic_ot:EntropicOT",
     "unbalanced-ot": "transport.unbalanced_ot:UnbalancedOT",
@@ -55,6 +60,9 @@ PEERS = {
     "peer:palantir": "peers.palantir:PeerPalantir",
     "peer:cellrank": "peers.cellrank:PeerCellRank",
     "peer:pyslingshot": "peers.pyslingshot:PeerSlingshot",
+    "peer:scvelo-steady-state": "peers.scvelo:PeerSteadyState",
+    "peer:scvelo-stochastic": "peers.scvelo:PeerStochastic",
+    "peer:scvelo-dynamical": "peers.scvelo:PeerDynamical",
 }
 _registered: dict[str, "type[Estimator]"] = {}
 

@@ -52,6 +52,8 @@ OUTPUTS = (
     "trapped",
     "passage_times",
     "transition_paths",
+    "gene_parameters",
+    "gene_times",
 )
 
 
@@ -128,8 +130,17 @@ class Fit:
         return self._per_cell("velocity") * self._frame.unit(1, -1)
 
     def gene_velocity(self) -> Array:
-        """(cells, genes), the rate of change of spliced RNA."""
+        """(cells, genes), the rate of change of spliced RNA. It is 0 for ``diagnostics.unfitted_genes``."""
         return self._per_cell("gene_velocity") / self._frame.duration
+
+    def gene_parameters(self) -> "pd.DataFrame":
+        """A row for each fitted gene. One snapshot fixes a gene's rates only up to a common factor."""
+        table, names, genes = self._output("gene_parameters")()
+        return _table(table, genes if self.data.gene_names is None else self.data.gene_names[genes], names)
+
+    def gene_times(self) -> Array:
+        """(cells, genes): each cell's time on each gene's own course."""
+        return self._per_cell("gene_times")
 
     def growth(self) -> Array:
         """(cells,) birth minus death rate."""

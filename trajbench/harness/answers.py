@@ -28,6 +28,9 @@ class Answers:
     def velocity(self) -> Array:
         return self._ask("velocity", (self._cells, self._dim))
 
+    def gene_velocity(self) -> Array:
+        return self._ask("gene_velocity", getattr(self._fit.data.spliced, "shape", None))
+
     def pseudotime(self) -> Array:
         return self._ask("pseudotime", (self._cells,))
 

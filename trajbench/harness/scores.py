@@ -34,6 +34,8 @@ METRICS = {
     "drift_error": Metric("Drift: relative L2 error", ranked=True),
     "drift_cosine": Metric("Drift: cosine", higher_is_better=True),
     "order_spearman": Metric("Order, where times are hidden: Spearman", ranked=True, higher_is_better=True),
+    "gene_correlation": Metric("Gene velocities: correlation", higher_is_better=True),
+    "gene_sign": Metric("Gene velocities: right sign", higher_is_better=True),
     "topology_distance": Metric("Topology: share of edges unmatched"),
 }
 
@@ -67,6 +69,7 @@ class Reference:
     drift: Array | None = None
     hidden_time: Array | None = None
     topology: list[tuple[str, str]] | None = None
+    gene_velocity: Array | None = None
     wanted: Collection[str] = tuple(METRICS)
 
 
@@ -122,6 +125,13 @@ def _topology(answer: Any, reference: Reference, rng: np.random.Generator) -> di
     return {"topology_distance": metrics.topology_distance(answer.topology(), reference.topology)}
 
 
+def _genes(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.gene_velocity is None:
+        return {}
+    pair = answer.gene_velocity(), reference.gene_velocity
+    return {"gene_correlation": metrics.gene_correlation(*pair), "gene_sign": metrics.sign_agreement(*pair)}
+
+
 def _drift(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
     if reference.drift is None:
         return {}
@@ -139,6 +149,7 @@ _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, fl
     "velocity": _drift,
     "pseudotime": _order,
     "topology": _topology,
+    "gene_velocity": _genes,
 }
 
 

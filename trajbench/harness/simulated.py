@@ -46,6 +46,7 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
         drift=drift if drift.any() else None,
         hidden_time=truth.pseudotime() if drift.any() else None,
         topology=truth.topology() if "topology" in truth.offers else None,
+        gene_velocity=truth.gene_velocity() if drift.any() and "gene_velocity" in truth.offers else None,
         wanted=metrics,
     )
 
@@ -53,7 +54,7 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
 class _Oracle:
     """A second, independent run of the true process, answering as a fit would."""
 
-    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime", "topology"})
+    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime", "topology", "gene_velocity"})
     velocity_kind, saw_times = "drift", False
 
     def __init__(self, truth: Truth, seed: int) -> None:
@@ -73,6 +74,9 @@ class _Oracle:
 
     def topology(self) -> list[tuple[str, str]]:
         return self.truth.topology()
+
+    def gene_velocity(self) -> Array:
+        return self.truth.gene_velocity()
 
     def velocity(self) -> Array:
         return self.truth.velocity()

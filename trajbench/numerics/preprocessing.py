@@ -1,13 +1,15 @@
 """The standard preprocessing: normalise, log, keep variable genes, take principal components."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from trajbench.core.errors import InputError, listing
 from trajbench.core.types import Array, Matrix
+from trajbench.numerics.threads import serial_blas
 
 N_GENES, N_COMPONENTS = 2000, 30
 _FOLDS, _ENOUGH_LEFT_OUT = 10, 300
@@ -37,11 +39,11 @@ class Preprocessing:
         genes = genes[variance[genes] > 1e-12 * mean[genes] ** 2]
         if len(genes) == 0:
             raise InputError("No gene varies between the cells after normalisation.")
-        return cls(depth, genes, mean[genes], principal_axes(logged[:, genes], N_COMPONENTS))
+        return cls(depth, genes, mean[genes], principal_axes(_columns(logged, genes), N_COMPONENTS))
 
     def transform(self, matrix: Matrix, cell_names: Array | None = None) -> Array:
         """(cells, components)."""
-        logged = _logged(_rows(matrix), self.depth, cell_names)[:, self.genes]
+        logged = _columns(_logged(_rows(matrix), self.depth, cell_names), self.genes)
         return logged @ self.components.T - self.mean @ self.components.T
 
     def describe(self) -> str:
@@ -84,12 +86,27 @@ def out_of_sample_scale(matrix: Matrix, x: Array) -> Array:
 
 def principal_axes(matrix: Matrix, most: int) -> Array:
     """(components, features): the first `most` principal axes, or as many as there are."""
+    n = min(most, matrix.shape[0] - 1, matrix.shape[1])
+    if matrix.shape[1] <= min(N_GENES, matrix.shape[0]):
+        with serial_blas() if matrix.shape[0] * matrix.shape[1] ** 2 < 1e10 else nullcontext():
+            return _covariance_axes(matrix, n)
     from sklearn.decomposition import PCA
 
-    n = min(most, matrix.shape[0] - 1, matrix.shape[1])
     if min(matrix.shape) > 10 * most:
         return PCA(n, svd_solver="arpack", random_state=0).fit(matrix).components_
     return PCA(n, svd_solver="full").fit(matrix.toarray() if sparse.issparse(matrix) else matrix).components_
+
+
+def _covariance_axes(matrix: Matrix, n: int) -> Array:
+    """Signed as scikit-learn's are, with the largest entry positive."""
+    width, mean = matrix.shape[1], matrix.mean(axis=0)
+    gram, height = np.zeros((width, width)), max(1, (1 << 22) // width)
+    for lo in range(0, matrix.shape[0], height):
+        block = matrix[lo : lo + height]
+        block = (block.toarray() if sparse.issparse(block) else block) - mean
+        gram += block.T @ block
+    axes = linalg.eigh(gram, subset_by_index=(width - n, width - 1))[1].T[::-1]
+    return axes * np.sign(axes[range(n), np.abs(axes).argmax(axis=1)])[:, None]
 
 
 def reduced(x: Array, most: int) -> Array:
@@ -107,16 +124,22 @@ def _rows(matrix: Matrix) -> Any:
     return sparse.csr_array(matrix, dtype=float) if sparse.issparse(matrix) else np.asarray(matrix, float)
 
 
+def _columns(matrix: Matrix, genes: Array) -> Matrix:
+    return matrix if len(genes) == matrix.shape[1] else matrix[:, genes]
+
+
 def _depth(matrix: Matrix, cell_names: Array | None) -> float | None:
     return float(np.median(_totals(matrix, cell_names))) if needs_log(matrix) else None
 
 
 def needs_log(matrix: Matrix) -> bool:
     """Counts do, and so do values that are too large for logs or were only scaled to one total."""
+    if is_counts(matrix):
+        return True
     if matrix.min() < 0:
         return False
     totals = matrix.sum(axis=1)
-    return is_counts(matrix) or matrix.max() > _LARGEST_LOG or np.ptp(totals) < 1e-3 * totals.max()
+    return matrix.max() > _LARGEST_LOG or np.ptp(totals) < 1e-3 * totals.max()
 
 
 def _totals(matrix: Matrix, cell_names: Array | None) -> Array:
@@ -130,5 +153,9 @@ def _totals(matrix: Matrix, cell_names: Array | None) -> Array:
 def _logged(matrix: Matrix, depth: float | None, cell_names: Array | None) -> Matrix:
     if depth is None:
         return matrix
-    scaled = sparse.diags_array(depth / _totals(matrix, cell_names)) @ matrix
-    return scaled.log1p() if sparse.issparse(scaled) else np.log1p(scaled)
+    factors = depth / _totals(matrix, cell_names)
+    if not sparse.issparse(matrix):
+        return np.log1p(factors[:, None] * matrix)
+    values = np.repeat(factors, np.diff(matrix.indptr))
+    values *= matrix.data
+    return sparse.csr_array((np.log1p(values, out=values), matrix.indices, matrix.indptr), matrix.shape)

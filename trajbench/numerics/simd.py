@@ -14,7 +14,15 @@ from trajbench.core.types import Array
 # Fast-math, but infinities keep their meaning.
 FAST = {"reassoc", "contract", "nsz", "arcp"}
 _scalar = njit(fastmath={"contract"}, cache=True, error_model="numpy")
-_SHARED = ("simd", "normals", "gibbs", "sweeps", "batched", "lanes")  # files whose kernels others call
+_SHARED = (
+    "simd",
+    "normals",
+    "gibbs",
+    "sweeps",
+    "batched",
+    "lanes",
+    "phase_loops",
+)  # files whose kernels others call
 _SHARED_STAMP = [crc32(Path(__file__).with_stem(name).read_bytes()) for name in _SHARED]
 
 

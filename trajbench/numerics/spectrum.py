@@ -57,6 +57,12 @@ def diffusion_spectrum(graph: Any, n_modes: int, rng: np.random.Generator, tol: 
     return Spectrum(np.append(0, np.maximum(rates[1:n_modes], 1e-14)), modes * signs, degrees)
 
 
+def time_from(space: Array, root: Any) -> Array:
+    """The distance from the root, over the largest."""
+    distances = np.linalg.norm(space - space[root], axis=1)
+    return distances / (distances.max() or 1.0)
+
+
 def _iterated(graph: Any, degrees: Array, x: Array, n_modes: int, tol: float) -> tuple[Array, Array]:
     laplacian, weights, solver = Laplacian(row_normalised(graph)), degrees[:, None], None
     x = _filtered(laplacian, x, 0.3)

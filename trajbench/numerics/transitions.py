@@ -4,7 +4,7 @@ A convex sum of such matrices is one too, as in ``0.8 * velocity_kernel(...) + 0
 connectivity_kernel(...)``.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -44,20 +44,23 @@ def velocity_kernel(
     graph: Any,
     x: Array,
     velocity: Array,
-    similarity: Literal["correlation", "cosine", "inner-product"] = "correlation",
+    similarity: str = "correlation",
     sharpness: float | None = None,
+    roots: bool = False,
 ) -> Any:
     """P_ij ∝ exp(sharpness × similarity of x_j − x_i and v_i), over the neighbours of i.
 
+    The similarity is a "correlation", "cosine" or "inner-product", with `roots` of the signed square roots.
     By default `sharpness` is 1 over the median size of the similarities that are not 0. A cell that does not
     move goes to all its neighbours alike.
     """
     centred, normed = {"correlation": (1, 1), "cosine": (0, 1), "inner-product": (0, 0)}[similarity]
-    x, velocity = (np.ascontiguousarray(a - centred * a.mean(axis=1, keepdims=True)) for a in (x, velocity))
-    values = np.empty(graph.nnz)
+    x, velocity, values = np.ascontiguousarray(x), np.ascontiguousarray(velocity), np.empty(graph.nnz)
 
     def task(_: int, lo: int, hi: int) -> None:
-        _similarities(graph.indptr, graph.indices, x, velocity, bool(normed), values, lo, hi)
+        _similarities(
+            graph.indptr, graph.indices, x, velocity, bool(centred), bool(normed), roots, values, lo, hi
+        )
 
     run_pieces(task, len(x), graph.nnz / len(x) * x.shape[1])
     if sharpness is None:
@@ -89,14 +92,43 @@ def _cut_past(starts: Array, columns: Array, weights: Array, time: Array, kept: 
 
 @kernel
 def _similarities(
-    starts: Array, columns: Array, x: Array, velocity: Array, normed: bool, out: Array, lo: int, hi: int
+    starts: Array,
+    columns: Array,
+    x: Array,
+    velocity: Array,
+    centred: bool,
+    normed: bool,
+    roots: bool,
+    out: Array,
+    lo: int,
+    hi: int,
 ) -> None:
+    step, zero = np.empty_like(x[0]), x.dtype.type(0)
     for i in range(lo, hi):
-        here, heading = x[i], velocity[i]
+        here, heading = x[i], velocity[i].astype(x.dtype)
+        if roots:
+            _signed_roots(heading)
+        heading -= centred * heading.mean()
         speed = (heading**2).sum()
         for k in range(starts[i], starts[i + 1]):
-            there, product, square = x[columns[k]], 0.0, 0.0
+            there, product, square, total = x[columns[k]], zero, zero, zero
             for axis in range(len(here)):
-                product += (there[axis] - here[axis]) * heading[axis]
-                square += (there[axis] - here[axis]) ** 2
-            out[k] = product / np.sqrt(square * speed) if normed and product != 0 else product
+                step[axis] = there[axis] - here[axis]
+            if roots:
+                _signed_roots(step)
+            for axis in range(len(here)):
+                product, square, total = (
+                    product + step[axis] * heading[axis],
+                    square + step[axis] ** 2,
+                    total + step[axis],
+                )
+            length = (square - centred * total**2 / len(here)) * np.float64(speed)
+            out[k] = (
+                product if not normed else min(max(product / np.sqrt(length), -1), 1) if length > 0 else 0.0
+            )
+
+
+@kernel
+def _signed_roots(values: Array) -> None:
+    for k in range(len(values)):
+        values[k] = np.copysign(np.sqrt(abs(values[k])), values[k])

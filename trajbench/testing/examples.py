@@ -22,7 +22,7 @@ UNITS = {
     **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
 }
 _VECTORS = ("branches", "entropy", "potential", "terminal_states", "trapped", "passage_times")
-_TABLES = ("lineages", "lineage_pseudotimes", "embedding", "gene_entropies", "macrostates")
+_TABLES = ("lineages", "lineage_pseudotimes", "embedding", "gene_entropies", "gene_times", "macrostates")
 PER_CELL = (
     "pseudotime",
     "fates",
@@ -117,6 +117,7 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         "free_energy": (None, None),
         **dict.fromkeys(_VECTORS, (n,)),
         **dict.fromkeys(_TABLES, (n, None)),
+        "gene_parameters": (None, None),
         "connectivities": (None, None),
         "transition_matrix": (n, n),
         "aligned": data.spatial.shape,

@@ -19,9 +19,12 @@ class Random(Estimator):
 
     name = "random"
     family = "controls"
-    outputs = frozenset({"pseudotime", "fates", "velocity", "marginal", "paths"})
+    outputs = frozenset({"pseudotime", "fates", "velocity", "marginal", "paths", "gene_velocity"})
     min_times = 0
-    uses = frozenset({"terminal", "n_states"})
+    uses = frozenset({"terminal", "n_states", "spliced"})
+
+    def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
+        return self.outputs - {"gene_velocity"} if data.spliced is None else self.outputs
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         guesses = Direct(
@@ -41,6 +44,10 @@ class _Pooled:
 
     def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
         return self.data.x[rng.integers(len(self.data), size=(n, len(times)))]
+
+    def gene_velocity(self) -> Array:
+        assert self.data.spliced is not None
+        return np.random.default_rng(self.seed).standard_normal(self.data.spliced.shape)
 
     def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
         states = TerminalStates.of(self.data, self.priors)

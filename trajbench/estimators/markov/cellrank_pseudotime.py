@@ -8,13 +8,14 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, inner_method, setting
-from trajbench.estimators.pseudotime.dpt import DPT, time_from
+from trajbench.estimators.pseudotime.dpt import DPT
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.fits.chain import CHAIN_OUTPUTS, MOST_MACROSTATES, Chain
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.numerics.neighbours import row_normalised
+from trajbench.numerics.spectrum import time_from
 from trajbench.numerics.transitions import connectivity_kernel, hard_pseudotime_kernel, soft_pseudotime_kernel
 
 _FINEST_STEP = 0.005

@@ -16,7 +16,7 @@ from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 from trajbench.numerics.neighbours import density_normalised
 from trajbench.numerics.sampling import spread_rows
-from trajbench.numerics.spectrum import diffusion_spectrum
+from trajbench.numerics.spectrum import diffusion_spectrum, time_from
 
 _BRANCHING_CELLS, _SHORTEST_BRANCH = 1500, 5
 
@@ -58,11 +58,6 @@ class DPT(GraphMethod):
         """Coordinates whose Euclidean distance is dpt."""
         spectrum = diffusion_spectrum(density_normalised(graph), self.n_modes, rng)
         return spectrum.multiscale(spectrum.symmetric if self.symmetric else spectrum.modes)
-
-
-def time_from(space: Array, root: Any) -> Array:
-    distances = np.linalg.norm(space - space[root], axis=1)
-    return distances / (distances.max() or 1.0)
 
 
 @dataclass(frozen=True, eq=False)

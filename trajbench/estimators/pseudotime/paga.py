@@ -10,7 +10,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
-from trajbench.estimators.pseudotime.dpt import DPT, time_from
+from trajbench.estimators.pseudotime.dpt import DPT
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import (
     GraphMethod,
@@ -23,6 +23,7 @@ from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import TREE_OUTPUTS, Branching
 from trajbench.numerics.clustering import communities, summing
+from trajbench.numerics.spectrum import time_from
 from trajbench.numerics.trees import Tree, edge_graph, spanning_edges
 
 

@@ -1,0 +1,152 @@
+"""The kinetics part: gene velocities, and the chain, order and fates that follow from them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trajbench.core import checks
+from trajbench.core.diagnostics import Diagnostics
+from trajbench.core.priors import Priors
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+from trajbench.fits.chain import CHAIN_OUTPUTS, Chain
+from trajbench.numerics.clustering import summing
+from trajbench.numerics.moments import Moments
+from trajbench.numerics.neighbours import density_normalised, row_normalised
+from trajbench.numerics.spectrum import diffusion_spectrum, time_from
+from trajbench.numerics.transitions import velocity_kernel
+
+KINETICS_OUTPUTS = CHAIN_OUTPUTS | {"gene_velocity", "gene_parameters"}
+_STAGES, _WEAK = 20, 0.25
+
+
+class Kinetics:
+    """ds/dt for some genes. Its velocities in x are only a "direction".
+
+    Parameters
+    ----------
+    moments, columns
+        The smoothed data, and the places among its genes of those that were fitted.
+    spliced, rates
+        (cells, columns): smoothed spliced RNA, and its rate of change.
+    parameters
+        Values by name for each of them.
+    sharpness, roots
+        The walk is exp(sharpness × correlation of a step with the velocity), perhaps on signed square roots.
+    space, root
+        `diffusion_space` of the graph, and the cell at which the method starts its own time, if known.
+    """
+
+    def __init__(
+        self,
+        data: Snapshots,
+        priors: Priors,
+        moments: Moments,
+        columns: Array,
+        spliced: Array,
+        rates: Array,
+        parameters: Mapping[str, Array],
+        rng: np.random.Generator,
+        sharpness: float = 10.0,
+        roots: bool = False,
+        space: Array | None = None,
+        root: int | None = None,
+    ) -> None:
+        self.data, self.rates, self.parameters = data, rates, parameters
+        self.fitted = moments.genes[columns]
+        walk = velocity_kernel(moments.graph, spliced, rates, "correlation", sharpness, roots)
+        self.chain = Chain(data, priors, walk, rng, graph=moments.graph)
+
+        space = diffusion_space(moments.graph, rng) if space is None else space
+        root = priors.root if root is None else root
+        self.root = starting_cell(space, spliced, rates) if root is None else root
+        self._order, self._moments, self._columns = time_from(space, self.root), moments, columns
+        self._rng = rng.spawn(1)[0]
+
+    def diagnostics(self, time: Array | None = None, **chosen: float) -> Diagnostics:
+        """With the support for the method's own `time`, or else for the order from the root."""
+        support = _lead_of_unspliced(self._moments, self._columns, self._order if time is None else time)
+        assert self.data.spliced is not None
+        names = (
+            np.arange(self.data.spliced.shape[1]) if self.data.gene_names is None else self.data.gene_names
+        )
+        return Diagnostics(
+            chosen={**chosen, "direction_support": support},
+            unfitted_genes=tuple(np.delete(names, self.fitted).tolist()),
+            weak_direction=support < _WEAK,
+        )
+
+    def gene_velocity(self) -> Array:
+        return self.for_all_genes(self.rates)
+
+    def gene_parameters(self) -> tuple[Array, list[str], Array]:
+        return np.column_stack([*self.parameters.values()]), list(self.parameters), self.fitted
+
+    def velocity(self) -> Array:
+        """The walk's, averaged over neighbours."""
+        return row_normalised(self._moments.graph) @ self.chain.velocity()
+
+    def pseudotime(self) -> Array:
+        return self._velocity_time
+
+    def for_all_genes(self, values: Array) -> Array:
+        """With 0 for the genes that were not fitted."""
+        assert self.data.spliced is not None
+        n_cells, n_genes = self.data.spliced.shape
+        checks.require_memory(12 * n_cells * n_genes, "A value for each cell and gene", "Fit fewer genes.")
+        out = np.zeros((n_cells, n_genes), np.float32)
+        out[:, self.fitted] = values
+        return out
+
+    @cached_property
+    def _velocity_time(self) -> Array:
+        """The diffusion distance from the root on the walk made symmetric, as scVelo has it."""
+        return time_from(diffusion_space(self.chain.walk + self.chain.walk.T, self._rng), self.root)
+
+
+def diffusion_space(graph: Any, rng: np.random.Generator) -> Array:
+    spectrum = diffusion_spectrum(density_normalised(graph), 10, rng)
+    return spectrum.multiscale(spectrum.modes)
+
+
+def _stages(order: Array) -> Any:
+    """The matrix that averages over equal shares of the cells, by their order."""
+    count = max(min(_STAGES, len(order) // 3), 2)
+    merge = summing(np.argsort(np.argsort(order, kind="stable")) * count // len(order))
+    return (merge / merge.sum(axis=1)[:, None]).tocsr().astype(np.float32)
+
+
+def _mean_cosine(a: Array, b: Array) -> float:
+    """Of the columns."""
+    a, b = a.astype(float), b.astype(float)
+    return float(
+        np.mean((a * b).sum(axis=0) / (np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0) + 1e-30))
+    )
+
+
+def starting_cell(space: Array, spliced: Array, rates: Array) -> int:
+    """The end of a slow diffusion mode from which genes change most as their rates say."""
+
+    def agreement(root: int) -> float:
+        stages = _stages(time_from(space, root))
+        return _mean_cosine(np.gradient(stages @ spliced, axis=0), stages @ rates)
+
+    return int(max(np.union1d(space[:, :4].argmin(axis=0), space[:, :4].argmax(axis=0)), key=agreement))
+
+
+def _lead_of_unspliced(moments: Moments, columns: Array, order: Array) -> float:
+    """From −1 to 1, whether s rises along the order where u is high for its s, as ds/dt = βu − γs has it.
+
+    This is the mean over genes of a partial correlation across stages. It assumes no method's model.
+    """
+    stages = _stages(order)
+    u, s = np.empty((2, stages.shape[0], len(columns)))
+
+    def task(part: slice, block: Array) -> None:
+        u[:, part], s[:, part] = ((stages @ table)[:, : len(block)] for table in moments.raw(block))
+
+    moments.by_blocks(task, columns)
+    unit = s / (np.linalg.norm(s, axis=0) + 1e-30)
+    return _mean_cosine(*(table - unit * (unit * table).sum(axis=0) for table in (u, np.gradient(s, axis=0))))
