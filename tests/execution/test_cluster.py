@@ -45,6 +45,7 @@ def test_limits_hold_on_a_cluster_and_its_workers_survive(client, tmp_path):
     assert not any(psutil.Process(pid).children() for pid in pids.values())
 
 
+@pytest.mark.slow
 def test_a_lost_worker_loses_no_finished_task(client, tmp_path):
     log = tmp_path / "log"
     suite = actor_suite(tmp_path / "s.toml", "count nap", log, seeds=6)

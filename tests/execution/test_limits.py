@@ -126,6 +126,7 @@ def test_a_method_that_ignores_its_threads_is_confined(tmp_path):
     assert results["cpu_seconds"].sel(estimator="actor").item() > 0.15  # its children's
 
 
+@pytest.mark.slow
 def test_a_task_that_outgrows_its_share_gets_the_whole_machine(monkeypatch):
     @dataclass(frozen=True, kw_only=True)
     class Large(Actor):

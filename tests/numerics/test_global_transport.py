@@ -56,7 +56,8 @@ def primal(problem, first, steps, slides, later=None):
     return total
 
 
-@pytest.mark.parametrize("growth", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
+@pytest.mark.parametrize("growth", [False, True])
 def test_the_certificate_brackets_a_direct_solution_of_the_primal(growth):
     problem = tiny(growth)
 

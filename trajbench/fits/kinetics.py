@@ -14,8 +14,8 @@ from trajbench.core.types import Array
 from trajbench.fits.chain import CHAIN_OUTPUTS, Chain
 from trajbench.numerics.clustering import summing
 from trajbench.numerics.moments import Moments
-from trajbench.numerics.neighbours import density_normalised, row_normalised
-from trajbench.numerics.spectrum import diffusion_spectrum, time_from
+from trajbench.numerics.neighbours import row_normalised
+from trajbench.numerics.spectrum import diffusion_space, time_from
 from trajbench.numerics.transitions import velocity_kernel
 
 KINETICS_OUTPUTS = CHAIN_OUTPUTS | {"gene_velocity", "gene_parameters"}
@@ -68,6 +68,8 @@ class Kinetics:
     def diagnostics(self, time: Array | None = None, **chosen: float) -> Diagnostics:
         """With the support for the method's own `time`, or else for the order from the root."""
         support = _lead_of_unspliced(self._moments, self._columns, self._order if time is None else time)
+        if self.chain.n_macrostates:
+            chosen |= self.chain.diagnostics().chosen
         assert self.data.spliced is not None
         names = (
             np.arange(self.data.spliced.shape[1]) if self.data.gene_names is None else self.data.gene_names
@@ -104,11 +106,6 @@ class Kinetics:
     def _velocity_time(self) -> Array:
         """The diffusion distance from the root on the walk made symmetric, as scVelo has it."""
         return time_from(diffusion_space(self.chain.walk + self.chain.walk.T, self._rng), self.root)
-
-
-def diffusion_space(graph: Any, rng: np.random.Generator) -> Array:
-    spectrum = diffusion_spectrum(density_normalised(graph), 10, rng)
-    return spectrum.multiscale(spectrum.modes)
 
 
 def _stages(order: Array) -> Any:

@@ -10,7 +10,7 @@ from trajbench.core.errors import NotConverged
 from trajbench.core.types import Array
 from trajbench.numerics.laplacian import WIDE, Laplacian
 from trajbench.numerics.multigrid import Multigrid
-from trajbench.numerics.neighbours import row_normalised
+from trajbench.numerics.neighbours import density_normalised, row_normalised
 from trajbench.numerics.threads import serial_blas
 
 _DENSE, _SPARE, _MOST_ROUNDS = 100, 5, 200
@@ -55,6 +55,14 @@ def diffusion_spectrum(graph: Any, n_modes: int, rng: np.random.Generator, tol: 
     modes = modes[:, :n_modes]
     signs = np.sign(modes[np.abs(modes).argmax(axis=0), np.arange(modes.shape[1])])
     return Spectrum(np.append(0, np.maximum(rates[1:n_modes], 1e-14)), modes * signs, degrees)
+
+
+def diffusion_space(
+    graph: Any, rng: np.random.Generator, n_modes: int = 10, symmetric: bool = False
+) -> Array:
+    """Coordinates whose Euclidean distance is diffusion pseudotime's, on the density-normalised graph."""
+    spectrum = diffusion_spectrum(density_normalised(graph), n_modes, rng)
+    return spectrum.multiscale(spectrum.symmetric if symmetric else spectrum.modes)
 
 
 def time_from(space: Array, root: Any) -> Array:

@@ -55,7 +55,8 @@ def velocity_kernel(
     move goes to all its neighbours alike.
     """
     centred, normed = {"correlation": (1, 1), "cosine": (0, 1), "inner-product": (0, 0)}[similarity]
-    x, velocity, values = np.ascontiguousarray(x), np.ascontiguousarray(velocity), np.empty(graph.nnz)
+    x, velocity = (np.ascontiguousarray(a, np.result_type(a, np.float32)) for a in (x, velocity))
+    values = np.empty(graph.nnz)
 
     def task(_: int, lo: int, hi: int) -> None:
         _similarities(

@@ -15,7 +15,7 @@ from trajbench.fits.chain import CHAIN_OUTPUTS, MOST_MACROSTATES, Chain
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.numerics.neighbours import row_normalised
-from trajbench.numerics.spectrum import time_from
+from trajbench.numerics.spectrum import diffusion_space, time_from
 from trajbench.numerics.transitions import connectivity_kernel, hard_pseudotime_kernel, soft_pseudotime_kernel
 
 _FINEST_STEP = 0.005
@@ -73,7 +73,7 @@ class CellRankPseudotime(GraphMethod):
         neighbours = self.neighbours(data)
         graph = neighbours.fuzzy()
         if self.ordering is None:
-            time = time_from(DPT(symmetric=False).embed(graph, rng), priors.root)
+            time = time_from(diffusion_space(graph, rng), priors.root)
         else:
             time = self.ordering.fit(data, priors, rng).pseudotime()
             time = (time - time.min()) / (np.ptp(time) or 1.0)

@@ -9,10 +9,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, inner_method, setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-    joined,
-)
+from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.estimators.velocity.dynamical import Dynamical
 from trajbench.fits.chain import CHAIN_OUTPUTS, MOST_MACROSTATES, Chain
 from trajbench.fits.direct import Direct

@@ -14,9 +14,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.peers import quietly, require
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-)
+from trajbench.estimators.snapshot import GraphMethod
 from trajbench.estimators.velocity.stochastic import Stochastic
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution

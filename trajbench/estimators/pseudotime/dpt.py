@@ -14,9 +14,8 @@ from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
-from trajbench.numerics.neighbours import density_normalised
 from trajbench.numerics.sampling import spread_rows
-from trajbench.numerics.spectrum import diffusion_spectrum, time_from
+from trajbench.numerics.spectrum import diffusion_space, time_from
 
 _BRANCHING_CELLS, _SHORTEST_BRANCH = 1500, 5
 
@@ -50,14 +49,10 @@ class DPT(GraphMethod):
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         neighbours = self.neighbours(data)
-        space = self.embed(neighbours.fuzzy() if self.kernel == "umap" else neighbours.gaussian(), rng)
+        graph = neighbours.fuzzy() if self.kernel == "umap" else neighbours.gaussian()
+        space = diffusion_space(graph, rng, self.n_modes, self.symmetric)
         parts = [Ordering(data, time_from(space, priors.root)), _Diffusion(space, priors.root)]
         return Solution(parts, "direction", diagnostics=joined(neighbours))
-
-    def embed(self, graph: Any, rng: np.random.Generator) -> Array:
-        """Coordinates whose Euclidean distance is dpt."""
-        spectrum = diffusion_spectrum(density_normalised(graph), self.n_modes, rng)
-        return spectrum.multiscale(spectrum.symmetric if self.symmetric else spectrum.modes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
-from trajbench.estimators.pseudotime.dpt import DPT
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import (
     GraphMethod,
@@ -23,7 +22,7 @@ from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.ordering import TREE_OUTPUTS, Branching
 from trajbench.numerics.clustering import communities, summing
-from trajbench.numerics.spectrum import time_from
+from trajbench.numerics.spectrum import diffusion_space, time_from
 from trajbench.numerics.trees import Tree, edge_graph, spanning_edges
 
 
@@ -73,7 +72,7 @@ class PAGA(GraphMethod):
             Direct(connectivities=(links, names), branches=np.array(names)[member], topology=topology)
         ]
         if priors.root is not None:
-            time = time_from(DPT().embed(graph, rng), priors.root)
+            time = time_from(diffusion_space(graph, rng, symmetric=True), priors.root)
             parts.append(Branching(data, priors, time, Tree.of(tree, member[priors.root]), member))
         return Solution(parts, "direction", diagnostics=joined(neighbours, n_clusters=len(names)))
 

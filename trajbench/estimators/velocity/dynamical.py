@@ -13,10 +13,10 @@ from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.velocity.splicing import SplicingMethod, by_gene, solution
 from trajbench.fits.fit import Solution
-from trajbench.fits.kinetics import Kinetics, diffusion_space
+from trajbench.fits.kinetics import Kinetics
 from trajbench.numerics.gene_loops import fit_genes, read_loops
 from trajbench.numerics.moments import padded
-from trajbench.numerics.spectrum import time_from
+from trajbench.numerics.spectrum import diffusion_space, time_from
 
 _LEAST_LIKELIHOOD = 0.1
 _NAMES = ("alpha", "beta", "gamma", "switch", "scaling", "likelihood")

@@ -11,10 +11,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
-from trajbench.estimators.snapshot import (
-    GraphMethod,
-    joined,
-)
+from trajbench.estimators.snapshot import GraphMethod, joined
 from trajbench.fits.fit import Solution
 from trajbench.fits.kinetics import KINETICS_OUTPUTS, Kinetics
 from trajbench.numerics import steady_state
