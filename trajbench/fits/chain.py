@@ -114,10 +114,7 @@ class Chain:
     @cached_property
     def _ends(self) -> Array:
         """The chance of each fate, and then that of being given up."""
-        nearest = np.column_stack([self._states.indicators(self.data.x), np.ones(len(self.data))])
-        payoffs = np.zeros_like(nearest)
-        payoffs[self._states.rows, self._states.states] = 1
-        return self._absorbed(payoffs, nearest)
+        return self._absorbed(self._states.payoffs(len(self.data)), self._states.guesses(self.data.x))
 
     @cached_property
     def _macrostates(self) -> Macrostates:

@@ -47,6 +47,16 @@ class TerminalStates:
         """(points, states): 1 for the state whose region holds each point."""
         return np.eye(len(self.names))[self.states[nearest(points, self.x)]]
 
+    def payoffs(self, n_cells: int) -> Array:
+        """(cells, states + 1): what a walk gains by ending at each cell. The last column is for giving up."""
+        table = np.zeros((n_cells, len(self.names) + 1))
+        table[self.rows, self.states] = 1
+        return table
+
+    def guesses(self, points: Array) -> Array:
+        """The same for a walk that is given up at each point."""
+        return np.column_stack([self.indicators(points), np.ones(len(points))])
+
     def finish(self, table: Array) -> tuple[Array, list[str]]:
         """A part's answer for `fates`: rows sum to 1, and terminal cells are certain of their state."""
         table[self.rows] = np.eye(len(self.names))[self.states]

@@ -21,8 +21,9 @@ def gpcca(subspace: Subspace) -> tuple[Array, Array]:
     if m == 1:
         return np.ones_like(x), np.ones((1, 1))
     with serial_blas():
-        start = np.linalg.inv(x[_vertices(x)])[1:, 1:].ravel()
-        outer, every = x[_outer_cells(x), 1:].T.copy(), x[:, 1:].T.copy()
+        first = np.linalg.inv(x[_vertices(x)])
+        start = first[1:, 1:].ravel()
+        outer, every = x[_outer_cells(x, first), 1:].T.copy(), x[:, 1:].T.copy()
         found = minimize(lambda free: _blur(_feasible(free, outer)), start, method="Nelder-Mead").x
         turn = min((_feasible(free, every) for free in (start, found)), key=_blur)
         memberships = np.maximum(x @ turn, 0)
@@ -40,12 +41,12 @@ def _vertices(x: Array) -> list[int]:
     return rows
 
 
-def _outer_cells(x: Array) -> Array:
+def _outer_cells(x: Array, turn: Array) -> Array:
     """Only cells on the hull can bind χ ≥ 0, so the search looks at the extremes in many directions."""
     if len(x) <= _ALL_CELLS:
         return np.arange(len(x))
     directions = np.random.default_rng(0).standard_normal((_DIRECTIONS, x.shape[1]))
-    heights = (x @ direction for direction in (*directions, *np.linalg.inv(x[_vertices(x)]).T))
+    heights = (x @ direction for direction in (*directions, *turn.T))
     return np.unique([(height.argmin(), height.argmax()) for height in heights])
 
 

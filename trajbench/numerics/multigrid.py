@@ -1,7 +1,7 @@
 """Solving with a graph's Laplacian, in time and memory that grow in step with its edges.
 
 A sparse LU fills in badly on neighbour graphs. So points are merged into small groups, again and again,
-and only the last graph is factorised. Each level is wrapped in conjugate residuals (Notay's K-cycle).
+and only the last graph is factorised. Each level is wrapped in a few Krylov steps (Notay's K-cycle).
 
 Merging is right only if each point counts by how often walks visit it. Otherwise a set that walks seldom
 leave is far easier to leave on the merged graph, and the solver stalls. So each row is first multiplied by

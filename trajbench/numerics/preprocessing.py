@@ -98,15 +98,18 @@ def principal_axes(matrix: Matrix, most: int) -> Array:
 
 
 def _covariance_axes(matrix: Matrix, n: int) -> Array:
-    """Signed as scikit-learn's are, with the largest entry positive."""
     width, mean = matrix.shape[1], matrix.mean(axis=0)
     gram, height = np.zeros((width, width)), max(1, (1 << 22) // width)
     for lo in range(0, matrix.shape[0], height):
         block = matrix[lo : lo + height]
         block = (block.toarray() if sparse.issparse(block) else block) - mean
         gram += block.T @ block
-    axes = linalg.eigh(gram, subset_by_index=(width - n, width - 1))[1].T[::-1]
-    return axes * np.sign(axes[range(n), np.abs(axes).argmax(axis=1)])[:, None]
+    return signed(linalg.eigh(gram, subset_by_index=(width - n, width - 1))[1][:, ::-1]).T
+
+
+def signed(vectors: Array) -> Array:
+    """Eigenvectors in columns, each with its largest entry positive, as scikit-learn has them."""
+    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), range(vectors.shape[1])])
 
 
 def reduced(x: Array, most: int) -> Array:

@@ -13,6 +13,7 @@ from scipy.special import softmax, xlogy
 from trajbench.core.types import Array
 from trajbench.numerics.clustering import best_k_means
 from trajbench.numerics.distances import nearest
+from trajbench.numerics.preprocessing import signed
 from trajbench.numerics.threads import serial_blas
 from trajbench.numerics.trees import edge_graph, edge_lengths, spanning_edges
 
@@ -138,8 +139,7 @@ def _assigned(z: Array, centres: Array, sigma: float) -> tuple[Array, Array, Any
 
 
 def _leading(gram: Array, dim: int) -> Array:
-    axes = np.linalg.eigh(gram)[1][:, : -dim - 1 : -1]
-    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])])
+    return signed(np.linalg.eigh(gram)[1][:, : -dim - 1 : -1])
 
 
 def _stretch(centres: Array, edges: Array) -> float:

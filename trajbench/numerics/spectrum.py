@@ -11,6 +11,7 @@ from trajbench.core.types import Array
 from trajbench.numerics.laplacian import WIDE, Laplacian
 from trajbench.numerics.multigrid import Multigrid
 from trajbench.numerics.neighbours import density_normalised, row_normalised
+from trajbench.numerics.preprocessing import signed
 from trajbench.numerics.threads import serial_blas
 
 _DENSE, _SPARE, _MOST_ROUNDS = 100, 5, 200
@@ -52,9 +53,7 @@ def diffusion_spectrum(graph: Any, n_modes: int, rng: np.random.Generator, tol: 
             rates, modes = linalg.eigh(np.diag(degrees) - graph.toarray(), np.diag(degrees))
         else:
             rates, modes = _iterated(graph, degrees, rng.random((size, block)) - 0.5, n_modes, tol)
-    modes = modes[:, :n_modes]
-    signs = np.sign(modes[np.abs(modes).argmax(axis=0), np.arange(modes.shape[1])])
-    return Spectrum(np.append(0, np.maximum(rates[1:n_modes], 1e-14)), modes * signs, degrees)
+    return Spectrum(np.append(0, np.maximum(rates[1:n_modes], 1e-14)), signed(modes[:, :n_modes]), degrees)
 
 
 def diffusion_space(

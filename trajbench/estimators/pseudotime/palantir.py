@@ -65,11 +65,11 @@ class Palantir(GraphMethod):
         del neighbours
         space = _multiscale(graph, self.n_modes, rng)
         del graph
-        parts, rounds = self.on_space(space, data, priors, rng)
+        parts, rounds = self._on_space(space, data, priors, rng)
         chosen = {**record.chosen, "n_modes": space.shape[1] + 1}
         return Solution(parts, "direction", diagnostics=Diagnostics(iterations=rounds, chosen=chosen))
 
-    def on_space(
+    def _on_space(
         self, space: Array, data: Snapshots, priors: Priors, rng: np.random.Generator
     ) -> tuple[list[object], int]:
         """The parts of a fit from the cells' rescaled diffusion coordinates, and the rounds of refinement."""
@@ -92,12 +92,8 @@ class Palantir(GraphMethod):
             groups = list(np.unique(boundary[nearest(space[ends], space[boundary])])[:, None])
             terminal = dict(zip(state_names(groups, data.labels), groups, strict=True))
         states = TerminalStates.named(terminal, space)
-        payoffs = np.zeros((len(data), len(terminal) + 1))
-        payoffs[states.rows, states.states] = 1
-        guess = np.column_stack([states.indicators(space[waypoints]), np.ones(len(waypoints))])
-        table = views.weights.T @ expected_payoff(
-            walk, np.isin(waypoints, states.rows), payoffs[waypoints], guess=guess
-        )
+        payoffs, guess = states.payoffs(len(data))[waypoints], states.guesses(space[waypoints])
+        table = views.weights.T @ expected_payoff(walk, np.isin(waypoints, states.rows), payoffs, guess=guess)
         fates = states.finish(np.maximum(table[:, :-1], 0))
         direct = Direct(
             fates=fates,
