@@ -8,7 +8,7 @@ demo: .venv/installed
 	.venv/bin/trajbench run quick
 
 test: .venv/installed
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest --numprocesses 2
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -24,7 +24,7 @@ verify: .venv-peers/installed
 	.venv-peers/bin/python -m pytest -m slow
 
 # Speed and memory beside the peers. Run nothing else meanwhile.
-benchmark: .venv-peers/installed
+benchmark: .venv-peers/installed .venv-older/installed
 	.venv-peers/bin/python -m pytest benchmarks --benchmark-columns=min,median,rounds --ratios results/speed.csv
 
 # The published scores, figures and gallery.
@@ -42,4 +42,11 @@ results: .venv/installed
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(INSTALL) ".[test,peers]"
 	.venv-peers/bin/python -m pip install --quiet --no-deps --requirement peers.txt
+	touch $@
+
+# Peers that run only on older libraries, under Python 3.11.
+.venv-older/installed: benchmarks/older-libraries.txt benchmarks/older-peers.txt
+	$(PYTHON) -m venv .venv-older
+	.venv-older/bin/python -m pip install --quiet --requirement benchmarks/older-libraries.txt
+	.venv-older/bin/python -m pip install --quiet --no-deps --requirement benchmarks/older-peers.txt
 	touch $@

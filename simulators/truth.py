@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError, NotOffered
 from trajbench.core.types import Array, Seed
+from trajbench.numerics.landscapes import Landscape, of_law
 
 from .observation import Instrument
 from .populations import law, log_masses
@@ -20,6 +21,8 @@ from .slices import Slices
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from trajbench.fits.field import Field
 
 _MASS_PATHS, _SIGMA_CELLS = 20_000, 500
 _FATE_BATCH = 1 << 20  # paths simulated at once
@@ -41,7 +44,7 @@ class SimulatedTruth:
     def offers(self) -> frozenset[str]:
         optional = {
             "fates": self.process.fates,
-            "drift": self.instrument.is_whole_state,
+            **dict.fromkeys(("drift", "field"), self.instrument.is_whole_state),
             "gene_velocity": self.process.kinetics and self.instrument.has_layers,
             "lineage": self.process.equation.rates,
             "topology": self.process.topology,
@@ -101,6 +104,17 @@ class SimulatedTruth:
     def drift(self, x: Any, t: float) -> Array:
         self._require("drift")
         return self.process.equation.drift(checks.points("x", x, self.process.dim), checks.number("t", t))
+
+    def field(self, t: float | None = None) -> "Field":
+        from trajbench.fits.field import Field
+
+        self._require("field")
+        t = self.sample.time.max() if t is None else self._within(t)[0]
+        growth = partial(self.process.growth, t=t) if self.process.equation.rates else None
+        return Field(partial(self.drift, t=t), self.sample.cells, self.sigma, growth=growth)
+
+    def landscape(self, t: float, sigma: float | None = None, **grid: Any) -> Landscape:
+        return of_law(partial(self.marginal, t), self.sigma if sigma is None else sigma, **grid)
 
     def velocity(self) -> Array:
         return self._rate_of(self.instrument.expected)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from trajbench.core.truth import Simulation, Truth
     from trajbench.estimators.base import Estimator
     from trajbench.execution.limits import Limits
+    from trajbench.fits.field import Field
     from trajbench.fits.fit import Fit
     from trajbench.harness.command import Command
     from trajbench.harness.compare import compare
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from trajbench.io.read import read
     from trajbench.numerics.growth_scores import gene_score, growth_from_scores
     from trajbench.numerics.sinkhorn import sinkhorn
+    from trajbench.report import plots
     from trajbench.report.exports import export
     from trajbench.report.page import write_report
 
@@ -30,6 +32,7 @@ __version__ = "0.3.0"
 __all__ = [
     "Command",
     "Estimator",
+    "Field",
     "Fit",
     "InputError",
     "Limits",
@@ -51,6 +54,7 @@ __all__ = [
     "load_results",
     "metrics",
     "paired",
+    "plots",
     "read",
     "register",
     "run",
@@ -70,6 +74,7 @@ _HOMES = {
     "core.truth": ("Simulation", "Truth"),
     "estimators.base": ("Estimator",),
     "execution.limits": ("Limits",),
+    "fits.field": ("Field",),
     "fits.fit": ("Fit",),
     "harness.command": ("Command",),
     "harness.compare": ("compare",),
@@ -88,6 +93,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("metrics", "testing"):
         return import_module(f"trajbench.{name}")
+    if name == "plots":
+        return import_module("trajbench.report.plots")
     for home, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"trajbench.{home}"), name)

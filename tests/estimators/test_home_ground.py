@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 import pytest
+from trajbench.simulators import Design, Process, Scenario
+from trajbench.simulators.circuits import gene_circuit
 
 import trajbench as tb
 
@@ -116,6 +118,26 @@ def test_velocity_methods_where_genes_switch_on_and_off():
     skill = mean_scores(partial(tb.simulate, "splicing", n_cells=6), names)["skill"]
     assert (skill.sel(estimator=names, metric=["order_spearman", "drift_cosine"]) > 0.5).all()
     assert (skill.sel(estimator=names[:3], metric="gene_correlation") > 0.5).all()
+
+
+def test_the_velocity_networks_and_the_fields_where_genes_switch_on_and_off():
+    networks = ["latentvelo", "velovi", "velovae", "deepvelo", "celldancer"]
+    names = [*networks, "veloae", "dynamo", "neural-field", "graphvelo", "graph-dynamo"]
+    methods = {name: tb.estimator(name).with_preset("gate") for name in names}
+    skill = mean_scores(partial(tb.simulate, "splicing", n_cells=6, n_genes=120), methods)["skill"]
+    assert (skill.sel(estimator=names, metric="drift_cosine") > 0.3).all()
+    assert (skill.sel(estimator=names, metric="order_spearman") > 0.5).all()
+    assert (skill.sel(estimator=[*networks, "graphvelo"], metric="gene_correlation") > 0.5).all()
+
+
+def test_tfvelo_on_a_ring_of_repressors():
+    ring, start = -np.roll(np.eye(5), 1, axis=0), [2, 0.2, 2, 0.2, 1]
+    drift = gene_circuit(4 * ring, basal=1.0, production=5.0, decay=1.0)
+    process = Process(drift=drift, sigma=0.03, start=start, spread=0.05, duration=12.0, network=ring)
+    skill = mean_scores(Scenario(process, design=Design(n_times=100, n_cells=8, pooled=True)), ["tfvelo"])[
+        "skill"
+    ]
+    assert (skill.sel(estimator="tfvelo", metric=["drift_cosine", "order_spearman"]) > 0.7).all()
 
 
 def test_unitvelo_where_every_gene_only_rises():

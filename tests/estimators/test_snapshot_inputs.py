@@ -7,11 +7,14 @@ from support import fork
 import trajbench as tb
 from trajbench.testing.examples import answers, example
 
-METHODS = [
-    name for name in tb.estimator_names() if tb.estimator(name).family in ("pseudotime", "markov", "velocity")
-]
+FAMILIES = ("pseudotime", "markov", "velocity", "fields")
+METHODS = [name for name in tb.estimator_names() if tb.estimator(name).family in FAMILIES]
 ON_GRAPHS = [name for name in METHODS if "root" in tb.estimator(name).needs | tb.estimator(name).uses]
 WITH_FATES = [name for name in METHODS if "fates" in tb.estimator(name).outputs]
+
+
+def brief(name):
+    return tb.estimator(name).with_preset("smoke")
 
 
 def whole(x, time=None, **priors):
@@ -35,20 +38,22 @@ def test_few_cells_work_or_the_error_gives_the_least_number(name):
         data, priors = whole(np.random.default_rng(n).normal(size=(n, 30)))
         if n < max(getattr(tb.estimator(name), "least_cells", 0), 2):
             with pytest.raises(tb.InputError, match=r"(?i)at least \d"):
-                tb.estimator(name).fit(data, priors, rng=0)
+                brief(name).fit(data, priors, rng=0)
         else:
-            check_finite(tb.estimator(name).fit(data, priors, rng=0))
+            check_finite(brief(name).fit(data, priors, rng=0))
 
 
 @pytest.mark.parametrize("name", ON_GRAPHS)
 def test_a_cluster_with_no_edge_to_the_roots_comes_after_it(name):
     along = np.append(np.linspace(0, 1, 150), np.linspace(3, 4, 150))
     x = np.column_stack([along, 0 * along]) + 0.02 * np.random.default_rng(0).normal(size=(300, 2))
-    fit = tb.estimator(name).fit(*whole(x, terminal={"end": [299]}), rng=0)
+    fit = brief(name).fit(*whole(x, terminal={"end": [299]}), rng=0)
     check_finite(fit)
     if hasattr(tb.estimator(name), "n_neighbours"):
         assert fit.diagnostics.chosen["graph_pieces"] == 2
-    if "pseudotime" in fit.offers and "spliced" not in tb.estimator(name).needs:  # the layers here are noise
+    if (
+        "pseudotime" in fit.offers and "spliced" not in brief(name).needs | brief(name).uses
+    ):  # the layers here are noise
         assert np.median(fit.pseudotime()[150:]) > np.quantile(fit.pseudotime()[:150], 0.95)
 
 
@@ -63,14 +68,14 @@ def test_awkward_clouds(name, kind):
         "clump": np.vstack([cloud, 100 + 0.01 * cloud[:5]]),
         "pieces": cloud + 100 * np.repeat(cloud[:3], 40, axis=0),
     }[kind]
-    check_finite(tb.estimator(name).fit(*whole(x), rng=0))
+    check_finite(brief(name).fit(*whole(x), rng=0))
 
 
 @pytest.mark.parametrize("name", WITH_FATES)
 def test_a_dead_end_that_is_not_named_leaves_fates_whole(name):
     data, priors, time, side = fork(450, noise=0.01)
     ends = {"tip": priors.terminal["up"], "side": np.flatnonzero((side > 0) & (np.abs(time - 1.8) < 0.01))}
-    check_finite(tb.estimator(name).fit(*whole(data.x, time.round(), terminal=ends), rng=0))
+    check_finite(brief(name).fit(*whole(data.x, time.round(), terminal=ends), rng=0))
 
 
 def test_a_number_of_macrostates_that_splits_a_complex_pair():
@@ -89,7 +94,7 @@ def test_a_number_of_macrostates_that_splits_a_complex_pair():
 def test_times_make_no_difference(name):
     data, priors = example()
     timed, shuffled = (
-        answers(tb.estimator(name).fit(d, priors, rng=0)) for d in (data, data.replace(time=data.time[::-1]))
+        answers(brief(name).fit(d, priors, rng=0)) for d in (data, data.replace(time=data.time[::-1]))
     )
     np.testing.assert_equal(timed, shuffled)
 

@@ -15,7 +15,7 @@ from trajbench.core.types import Array, Matrix
 # Found by name when x is first needed, because core imports no algorithms.
 _PREPROCESS = "trajbench.numerics.preprocessing:embed"
 LAYERS = ("counts", "expression", "spliced", "unspliced")
-PER_CELL = ("time", "spatial", "labels", "cell_names", *LAYERS)
+PER_CELL = ("time", "spatial", "labels", "cell_names", "velocity", *LAYERS)
 
 
 class Snapshots:
@@ -36,6 +36,8 @@ class Snapshots:
         (cells,) cell types.
     expression
         (cells, genes) values that are no longer raw counts.
+    velocity
+        (cells, features): measured rates of change of `x`, which must be given too.
     cell_names, gene_names
         Names for rows, and for the columns of the gene matrices.
     time_map
@@ -57,6 +59,7 @@ class Snapshots:
         labels: Any = None,
         *,
         expression: Any = None,
+        velocity: Any = None,
         cell_names: Any = None,
         gene_names: Any = None,
         time_map: Mapping[Any, float] | None = None,
@@ -70,6 +73,7 @@ class Snapshots:
         self.counts = None if counts is None else checks.layer("counts", counts, copy)
         self.expression = None if expression is None else checks.layer("expression", expression, copy)
         self.spatial = None if spatial is None else checks.points("spatial", spatial).copy()
+        self.velocity = None if velocity is None else checks.points("velocity", velocity).copy()
         self.labels = _names("labels", labels)
         self.cell_names = _names("cell_names", cell_names)
         self.gene_names = _names("gene_names", gene_names)
@@ -93,6 +97,9 @@ class Snapshots:
         }
         if len(set(widths.values())) > 1:
             raise InputError(f"The numbers of genes differ: {widths}.")
+        if self.velocity is not None and (self._x is None or self._x.shape != self.velocity.shape):
+            found = "no x was given" if self._x is None else f"x has {self._x.shape}"
+            raise InputError(f"velocity is of x, and has shape {self.velocity.shape}, but {found}.")
         if self.spatial is not None and self.spatial.shape[1] not in (2, 3):
             raise InputError(f"spatial must have 2 or 3 columns, but it has {self.spatial.shape[1]}.")
 

@@ -37,6 +37,12 @@ class Truth(Protocol):
     def drift(self, x: Any, t: float) -> Array:
         """The drift b at any points, where `x` is the whole state."""
 
+    def field(self, t: float | None = None) -> Any:
+        """That drift at one time, by default the last, as a `trajbench.Field`."""
+
+    def landscape(self, t: float, sigma: float | None = None, **grid: Any) -> Any:
+        """−(σ²/2) log p of the law at time `t`, as a fit's."""
+
     def velocity(self) -> Array:
         """(cells, dim): how fast each observed cell's expected measurement changes."""
 

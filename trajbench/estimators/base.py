@@ -18,6 +18,7 @@ from trajbench.fits.fit import Fit, Solution
 from trajbench.fits.frame import Frame
 from trajbench.numerics.noise import estimate_sigma
 
+Presets = Mapping[str, Mapping[str, Any]]
 PRESETS = ("smoke", "gate", "paper")
 _LARGEST_LOG_GROWTH = 50
 
@@ -77,7 +78,7 @@ class Estimator(ABC):
     sees_time: ClassVar[bool] = True
     needs: ClassVar[frozenset[str]] = frozenset()
     uses: ClassVar[frozenset[str]] = frozenset({"terminal", "n_states", "population"})
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Presets] = {}
 
     rescale: bool = setting(True, checks.flag)
 
@@ -146,7 +147,7 @@ class Estimator(ABC):
         priors, rng = self._shown(data, Priors() if priors is None else priors), checks.generator(rng)
         seen = data if self.sees_time or data.time is None else data.replace(x=data.x, time=None, copy=False)
         frame = Frame.of(seen, priors, self.rescale)
-        cells = frame.standard_data(seen, without=set(LAYERS) - self.needs - self.uses)
+        cells = frame.standard_data(seen, without={*LAYERS, "velocity"} - self.needs - self.uses)
         known = frame.standard_priors(priors)
         chosen: dict[str, float] = {}
         if "sigma" in self.needs and known.sigma is None:

@@ -1,5 +1,6 @@
 """The chain part: a walk from cell to cell, and all that follows from it."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,13 @@ CHAIN_OUTPUTS = frozenset(
 )
 MOST_MACROSTATES = 30
 _STABLE = 0.96
+
+
+def mean_passage(until: Callable[..., Array], targets: Array, waits: Any = 1.0) -> Array:
+    """The mean total of `waits` on the walks that reach the targets. `until` is their `expected_payoff`."""
+    chances = until(targets, targets[:, None])
+    totals = until(targets, np.zeros_like(chances), income=chances * waits)
+    return np.divide(totals, chances, out=np.full_like(totals, np.inf), where=chances > 1e-9)[:, 0]
 
 
 class Chain:
@@ -95,9 +103,7 @@ class Chain:
         return np.clip(self._ends[:, -1], 0, 1)
 
     def passage_times(self, targets: Array) -> Array:
-        chances = self._until(targets, targets[:, None])
-        totals = self._until(targets, np.zeros_like(chances), income=chances)
-        return np.divide(totals, chances, out=np.full_like(totals, np.inf), where=chances > 1e-9)[:, 0]
+        return mean_passage(self._until, targets)
 
     @property
     def _knows_its_ends(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,7 @@ from trajbench.numerics.distances import nearest
 from trajbench.numerics.plans import Plan, SparsePlan
 from trajbench.numerics.sampling import resample, thin
 
-DYNAMICS_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass"})
+DYNAMICS_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass", "field"})
 FieldFunction = Callable[[Array, float], Array]
 _BATCH = 1 << 16  # paths simulated at once
 _MASS_PATHS = 10_000
@@ -66,6 +67,11 @@ class Dynamics:
 
     def growth(self) -> Array:
         return self.data.at_cells(self.growth_rate or (lambda x, t: np.zeros(len(x))))
+
+    def field(self, t: float) -> tuple[Any, Any]:
+        """The Jacobian and the growth rate as functions of x, where they are known."""
+        rate = self.growth_rate
+        return None, None if rate is None else lambda x: rate(x, t)
 
     def mass(self, t: float) -> float:
         if self.growth_rate is None:

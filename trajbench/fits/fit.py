@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from trajbench.fits.frame import Frame
 if TYPE_CHECKING:
     import pandas as pd
 
+    from trajbench.fits.field import Field
     from trajbench.fits.states import Macrostates, TransitionPaths
+    from trajbench.numerics.landscapes import Landscape
     from trajbench.numerics.plans import Coupling
 
 OUTPUTS = (
@@ -54,6 +57,17 @@ OUTPUTS = (
     "transition_paths",
     "gene_parameters",
     "gene_times",
+    "gene_velocity_sd",
+    "cell_parameters",
+    "uncertainty",
+    "latent_velocity",
+    "branch_codes",
+    "regulation",
+    "field",
+    "inliers",
+    "velocity_of",
+    "rate_matrix",
+    "evolved",
 )
 
 
@@ -142,6 +156,26 @@ class Fit:
         """(cells, genes): each cell's time on each gene's own course."""
         return self._per_cell("gene_times")
 
+    def gene_velocity_sd(self) -> Array:
+        """(cells, genes): the standard deviation of `gene_velocity` under the method's posterior."""
+        return self._per_cell("gene_velocity_sd") / self._frame.duration
+
+    def cell_parameters(self, name: str) -> Array:
+        """(cells, genes): a parameter that the method lets differ between cells, such as "beta"."""
+        return self._frame.user_rows(self._output("cell_parameters")(name))
+
+    def uncertainty(self) -> Array:
+        """(cells,) the method's own measure of doubt about each cell's direction or time."""
+        return self._per_cell("uncertainty")
+
+    def latent_velocity(self) -> Array:
+        """(cells, components): the velocity in the space of `embedding`."""
+        return self._per_cell("latent_velocity")
+
+    def branch_codes(self) -> Array:
+        """(cells, components): a code that is constant along a lineage, and differs between lineages."""
+        return self._per_cell("branch_codes")
+
     def growth(self) -> Array:
         """(cells,) birth minus death rate."""
         return self._per_cell("growth") / self._frame.duration
@@ -185,11 +219,44 @@ class Fit:
         self._output("coupling")
         return lineages.transition_table(self.data, self.coupling, *self._span(t0, t1), labels)
 
-    def drift(self, x: Any, t: float) -> Array:
-        """(points, dim): the velocity field at new points and any time."""
+    def drift(self, x: Any, t: float | None = None) -> Array:
+        """(points, dim): the velocity field at new points and any time, by default the last."""
         drift = self._output("drift")
         x = checks.points("x", x, self.data.dim) / self._frame.length
         return drift(x, self._time(t)) * self._frame.unit(1, -1)
+
+    def field(self, t: float | None = None) -> "Field":
+        """`drift` as it is at one time, by default the last, with its geometry and its steady state."""
+        from trajbench.fits.field import Field
+
+        frame = self._frame
+        jacobian, growth = (
+            rate and (lambda x, rate=rate: rate(x / frame.length) / frame.duration)
+            for rate in self._output("field")(self._time(t))
+        )
+        drift = partial(self.drift, t=t)
+        return Field(drift, self.data, self.sigma, growth=growth, jacobian=jacobian, confined=True)
+
+    def landscape(self, t: float, sigma: float | None = None, **grid: Any) -> "Landscape":
+        """−(σ²/2) log p of the law at time `t`. `grid` may hold the `axes`, `bounds` and `resolution`."""
+        from trajbench.numerics.landscapes import of_law
+
+        return of_law(partial(self.marginal, t), self.sigma if sigma is None else sigma, **grid)
+
+    def inliers(self) -> Array:
+        """(cells,) the chance that each cell's given velocity belongs to the field."""
+        return self._per_cell("inliers")
+
+    def velocity_of(self, values: Any) -> Array:
+        """The rate of change of anything that is known for each cell, such as an embedding or proteins."""
+        carry, values = self._output("velocity_of"), checks.points("values", values)
+        if len(values) != len(self.data):
+            raise InputError(f"values has {len(values)} rows, but there are {len(self.data)} cells.")
+        return self._frame.user_rows(carry(values[self._frame.order])) / self._frame.duration
+
+    def regulation(self) -> Any:
+        """Sparse (genes, genes): entry (i, j) is the fitted effect of gene j on the velocity of gene i."""
+        return self._output("regulation")().copy()
 
     def mass(self, t: float) -> float:
         """The size of the population at time `t`, relative to the first time."""
@@ -257,8 +324,24 @@ class Fit:
 
     def transition_matrix(self) -> Any:
         """Sparse (cells, cells): the chance of a step from each row to each column."""
-        ranks = self._frame.user_rows(np.arange(len(self.data)))
-        return self._output("transition_matrix")()[ranks][:, ranks]
+        return self._between_cells("transition_matrix")
+
+    def rate_matrix(self) -> Any:
+        """Sparse (cells, cells): the rate of jumps from each row to each column. Rows sum to 0."""
+        return self._between_cells("rate_matrix")
+
+    def evolved(self, masses: Any, t: float, growth: Any = 0.0) -> Array:
+        """(cells,): what these masses on the cells have become after the time `t`, which may be infinite.
+
+        `growth` is one rate, or one for each cell.
+        """
+        evolve, n_cells, order = self._output("evolved"), len(self.data), self._frame.order
+        masses, rates = (
+            checks.weights("masses", masses, n_cells),
+            Priors(growth=growth).matched_to(self.data).growth,
+        )
+        t = t if t == np.inf else checks.within("t", t, 0)
+        return self._frame.user_rows(evolve(masses[order], t, rates[order]))
 
     def macrostates(self, n_states: int | None = None) -> "Macrostates":
         """The chain's few slow states: those that the fit used, or about `n_states` of them."""
@@ -281,7 +364,7 @@ class Fit:
     def passage_times(self, cells: Any) -> Array:
         """(cells,) the mean number of steps to `cells` of the walks that get there, or infinity if none does.
 
-        `cells` is a label, a mask or rows.
+        `cells` is a label, a mask or rows. A fit with a `rate_matrix` gives the time in place of the steps.
         """
         times, targets = self._output("passage_times"), lineages.cell_mask(self.data, cells)
         if not targets.any():
@@ -307,15 +390,20 @@ class Fit:
     def _per_cell(self, name: str) -> Array:
         return self._frame.user_rows(self._output(name)())
 
+    def _between_cells(self, name: str) -> Any:
+        ranks = self._frame.user_rows(np.arange(len(self.data)))
+        return self._output(name)()[ranks][:, ranks]
+
     def _cell_table(self, values: Array, names: Sequence[str]) -> "pd.DataFrame":
         return _table(self._frame.user_rows(values), self.data.cell_names, names)
 
     def _user_groups(self, groups: Mapping[str, Array]) -> dict[str, Array]:
         return {name: np.sort(self._frame.order[rows]) for name, rows in groups.items()}
 
-    def _time(self, t: float) -> float:
+    def _time(self, t: float | None) -> float:
         """A time in standard units. One that is an observed time but for rounding becomes that time."""
-        t, times = checks.number("t", t), self.data.times
+        times = self.data.times
+        t = checks.number("t", (times[-1] if len(times) else 0.0) if t is None else t)
         if len(times) > 1:
             closest = times[np.argmin(np.abs(times - t))]
             if abs(closest - t) <= min(1e-7 * abs(t) + 1e-12 * np.ptp(times), 1e-3 * np.diff(times).min()):

@@ -41,12 +41,13 @@ class Frame:
         return self.length**length * self.duration**time
 
     def standard_data(self, data: Snapshots, without: Iterable[str] = ()) -> Snapshots:
+        velocity = None if data.velocity is None else data.velocity[self.order] / self.unit(1, -1)
         return data.subset(
             self.order,
             x=data.x[self.order] / self.length,
             time=None if data.time is None else data.time[self.order] / self.duration,
             spatial=None if data.spatial is None else data.spatial[self.order] / self.position,
-            **dict.fromkeys(without),
+            **{"velocity": velocity} | dict.fromkeys(without),
         )
 
     def standard_priors(self, priors: Priors) -> Priors:

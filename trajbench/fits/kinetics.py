@@ -33,8 +33,8 @@ class Kinetics:
         (cells, columns): smoothed spliced RNA, and its rate of change.
     parameters
         Values by name for each of them.
-    sharpness, roots
-        The walk is exp(sharpness × correlation of a step with the velocity), perhaps on signed square roots.
+    sharpness, roots, similarity
+        The walk is exp(sharpness × similarity of a step and the velocity), perhaps on signed square roots.
     space, root
         `diffusion_space` of the graph, and the cell at which the method starts its own time, if known.
     """
@@ -53,31 +53,33 @@ class Kinetics:
         roots: bool = False,
         space: Array | None = None,
         root: int | None = None,
+        similarity: str = "correlation",
     ) -> None:
         self.data, self.rates, self.parameters = data, rates, parameters
         self.fitted = moments.genes[columns]
-        walk = velocity_kernel(moments.graph, spliced, rates, "correlation", sharpness, roots)
+        walk = velocity_kernel(moments.graph, spliced, rates, similarity, sharpness, roots)
         self.chain = Chain(data, priors, walk, rng, graph=moments.graph)
 
         space = diffusion_space(moments.graph, rng) if space is None else space
         root = priors.root if root is None else root
         self.root = starting_cell(space, spliced, rates) if root is None else root
         self._order, self._moments, self._columns = time_from(space, self.root), moments, columns
-        self._rng = rng.spawn(1)[0]
+        self._walk_order = WalkOrder(walk, self.root, rng)
 
-    def diagnostics(self, time: Array | None = None, **chosen: float) -> Diagnostics:
+    def diagnostics(
+        self, time: Array | None = None, has_unspliced: bool = True, **chosen: float
+    ) -> Diagnostics:
         """With the support for the method's own `time`, or else for the order from the root."""
-        support = _lead_of_unspliced(self._moments, self._columns, self._order if time is None else time)
+        if has_unspliced:
+            order = self._order if time is None else time
+            chosen["direction_support"] = _lead_of_unspliced(self._moments, self._columns, order)
         if self.chain.n_macrostates:
             chosen |= self.chain.diagnostics().chosen
-        assert self.data.spliced is not None
-        names = (
-            np.arange(self.data.spliced.shape[1]) if self.data.gene_names is None else self.data.gene_names
-        )
+        names = np.arange(self._moments.n_genes) if self.data.gene_names is None else self.data.gene_names
         return Diagnostics(
-            chosen={**chosen, "direction_support": support},
+            chosen=chosen,
             unfitted_genes=tuple(np.delete(names, self.fitted).tolist()),
-            weak_direction=support < _WEAK,
+            weak_direction=chosen.get("direction_support", 1) < _WEAK,
         )
 
     def gene_velocity(self) -> Array:
@@ -91,27 +93,40 @@ class Kinetics:
         return row_normalised(self._moments.graph) @ self.chain.velocity()
 
     def pseudotime(self) -> Array:
-        return self._velocity_time
+        return self._walk_order.pseudotime()
 
     def for_all_genes(self, values: Array) -> Array:
         """With 0 for the genes that were not fitted."""
-        assert self.data.spliced is not None
-        n_cells, n_genes = self.data.spliced.shape
+        n_cells, n_genes = self._moments.n_cells, self._moments.n_genes
         checks.require_memory(12 * n_cells * n_genes, "A value for each cell and gene", "Fit fewer genes.")
         out = np.zeros((n_cells, n_genes), np.float32)
         out[:, self.fitted] = values
         return out
 
+
+class WalkOrder:
+    """The diffusion distance from the root on a walk made symmetric, as scVelo has it."""
+
+    def __init__(self, walk: Any, root: int, rng: np.random.Generator) -> None:
+        self._walk, self._root, self._rng = walk, root, rng.spawn(1)[0]
+
+    def pseudotime(self) -> Array:
+        return self._time
+
     @cached_property
-    def _velocity_time(self) -> Array:
-        """The diffusion distance from the root on the walk made symmetric, as scVelo has it."""
-        return time_from(diffusion_space(self.chain.walk + self.chain.walk.T, self._rng), self.root)
+    def _time(self) -> Array:
+        return time_from(diffusion_space(self._walk + self._walk.T, self._rng), self._root)
 
 
-def _stages(order: Array) -> Any:
-    """The matrix that averages over equal shares of the cells, by their order."""
+def stage_of(order: Array) -> Array:
+    """Each cell's number among equal shares of the cells, by their order."""
     count = max(min(_STAGES, len(order) // 3), 2)
-    merge = summing(np.argsort(np.argsort(order, kind="stable")) * count // len(order))
+    return np.argsort(np.argsort(order, kind="stable")) * count // len(order)
+
+
+def stages(order: Array) -> Any:
+    """The matrix that averages over each of those shares."""
+    merge = summing(stage_of(order))
     return (merge / merge.sum(axis=1)[:, None]).tocsr().astype(np.float32)
 
 
@@ -127,8 +142,8 @@ def starting_cell(space: Array, spliced: Array, rates: Array) -> int:
     """The end of a slow diffusion mode from which genes change most as their rates say."""
 
     def agreement(root: int) -> float:
-        stages = _stages(time_from(space, root))
-        return _mean_cosine(np.gradient(stages @ spliced, axis=0), stages @ rates)
+        merge = stages(time_from(space, root))
+        return _mean_cosine(np.gradient(merge @ spliced, axis=0), merge @ rates)
 
     return int(max(np.union1d(space[:, :4].argmin(axis=0), space[:, :4].argmax(axis=0)), key=agreement))
 
@@ -138,11 +153,11 @@ def _lead_of_unspliced(moments: Moments, columns: Array, order: Array) -> float:
 
     This is the mean over genes of a partial correlation across stages. It assumes no method's model.
     """
-    stages = _stages(order)
-    u, s = np.empty((2, stages.shape[0], len(columns)))
+    merge = stages(order)
+    u, s = np.empty((2, merge.shape[0], len(columns)))
 
     def task(part: slice, block: Array) -> None:
-        u[:, part], s[:, part] = ((stages @ table)[:, : len(block)] for table in moments.raw(block))
+        u[:, part], s[:, part] = ((merge @ table)[:, : len(block)] for table in moments.raw(block))
 
     moments.by_blocks(task, columns)
     unit = s / (np.linalg.norm(s, axis=0) + 1e-30)

@@ -38,9 +38,9 @@ def write_question(
     for name in ("time", "labels"):
         if (column := getattr(data, name)) is not None:
             adata.obs[name] = column
-    for name in ("spatial", *LAYERS):
+    for name in ("spatial", "velocity", *LAYERS):
         if (matrix := getattr(data, name)) is not None:
-            adata.obsm[name] = matrix
+            adata.obsm["measured_velocity" if name == "velocity" else name] = matrix
     if data.gene_names is not None:
         adata.uns["gene_names"] = data.gene_names
     add_priors(adata, priors)

@@ -45,7 +45,7 @@ class Moments:
     """The chosen `genes` on a symmetric graph. Every table is (cells, `BLOCK`) in single precision."""
 
     def __init__(self, spliced: Matrix, unspliced: Matrix, genes: Array, graph: Any) -> None:
-        self.genes, self.n_cells, self.graph = genes, spliced.shape[0], graph
+        self.genes, (self.n_cells, self.n_genes), self.graph = genes, spliced.shape, graph
         self._arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32)
         self._layers = [
             (sparse.csc_array(m if len(genes) == m.shape[1] else m[:, genes]), size_factors(m))

@@ -13,12 +13,10 @@ _BLOCK = 1 << 26  # exponents made at once, in double precision
 
 def check_device(name: str, device: Any) -> str:
     """The name of a torch device that exists here, such as "cuda", "cuda:1" or "cpu"."""
-    try:
-        import torch
+    import torch
 
+    try:
         torch.zeros(1, dtype=torch.float64, device=device).cpu()
-    except ImportError:
-        raise InputError(f'{name} needs PyTorch. In the clone, run: pip install -e ".[gpu]"') from None
     except (AssertionError, RuntimeError, TypeError) as error:
         raise InputError(
             f"{name} is {device!r}, which cannot be used: {str(error).splitlines()[0]}"

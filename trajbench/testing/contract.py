@@ -77,8 +77,8 @@ def check_row_order(estimator: Estimator) -> None:
     shuffled = data.subset(order)
     expected = answers(estimator.fit(data, priors, rng=0))
     expected |= {name: expected[name][order] for name in PER_CELL if name in expected}
-    if "transition_matrix" in expected:
-        expected["transition_matrix"] = expected["transition_matrix"][np.ix_(order, order)]
+    for name in expected.keys() & {"transition_matrix", "rate_matrix"}:
+        expected[name] = expected[name][np.ix_(order, order)]
     if "coupling" in expected:
         ends = (np.searchsorted(data.rows_by_time[k], order[shuffled.rows_by_time[k]]) for k in (0, -1))
         expected["coupling"] = expected["coupling"][np.ix_(*ends)]

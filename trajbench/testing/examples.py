@@ -18,11 +18,28 @@ UNITS = {
     "marginal": (1, 0),
     "paths": (1, 0),
     "growth": (0, -1),
-    "gene_velocity": (0, -1),
+    "field": (1, -1),
+    **dict.fromkeys(("gene_velocity", "gene_velocity_sd", "velocity_of"), (0, -1)),
     **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
 }
-_VECTORS = ("branches", "entropy", "potential", "terminal_states", "trapped", "passage_times")
-_TABLES = ("lineages", "lineage_pseudotimes", "embedding", "gene_entropies", "gene_times", "macrostates")
+_VECTORS: tuple[str, ...] = (
+    "branches",
+    "entropy",
+    "potential",
+    "terminal_states",
+    "trapped",
+    "passage_times",
+)
+_VECTORS += ("uncertainty", "inliers", "evolved")
+_TABLES: tuple[str, ...] = (
+    "lineages",
+    "lineage_pseudotimes",
+    "embedding",
+    "gene_entropies",
+    "gene_times",
+    "macrostates",
+)
+_TABLES += ("gene_velocity_sd", "latent_velocity", "branch_codes", "velocity_of")
 PER_CELL = (
     "pseudotime",
     "fates",
@@ -31,6 +48,7 @@ PER_CELL = (
     "growth",
     "aligned",
     "migration",
+    "field",
     *_VECTORS,
     *_TABLES,
 )
@@ -76,6 +94,9 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
         "drift": (np.quantile(data.x, [0.25, 0.5], axis=0), between),
         "passage_times": (data.x[:, 0] >= np.median(data.x[:, 0]),),
         "transition_paths": ("a", "b"),
+        "cell_parameters": ("a",),
+        "velocity_of": (ranks := data.x.argsort(axis=0).argsort(axis=0),),
+        "evolved": (ranks[:, 0], 0.01),
         **dict.fromkeys(("mass", "proportions", "flux"), (between,)),
     }
 
@@ -85,14 +106,15 @@ def answers(fit: Fit) -> dict[str, Array]:
     asked = questions(fit.data)
     as_array: dict[str, Any] = {
         "coupling": lambda coupling: coupling.to_array(),
-        "transition_matrix": lambda matrix: matrix.toarray(),
+        **dict.fromkeys(("transition_matrix", "rate_matrix", "regulation"), lambda matrix: matrix.toarray()),
+        "field": lambda field: field(),
         "macrostates": lambda states: np.asarray(states.memberships),
         "branches": lambda names: np.unique(names, return_inverse=True)[1],
         "terminal_states": lambda states: np.isin(range(len(fit.data)), np.concatenate([*states.values()])),
     }
     return {
         name: as_array.get(name, np.asarray)(getattr(fit, name)(*asked.get(name, ())))
-        for name in sorted(fit.offers - {"topology", "transition_paths"})
+        for name in sorted(fit.offers - {"topology", "transition_paths", "cell_parameters"})
     }
 
 
@@ -119,7 +141,9 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         **dict.fromkeys(_TABLES, (n, None)),
         "gene_parameters": (None, None),
         "connectivities": (None, None),
-        "transition_matrix": (n, n),
+        **dict.fromkeys(("transition_matrix", "rate_matrix"), (n, n)),
+        "regulation": (None, None),
+        "field": (n, dim),
         "aligned": data.spatial.shape,
         "migration": data.spatial.shape,
     }

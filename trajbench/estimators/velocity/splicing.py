@@ -104,10 +104,14 @@ def off_the_line(moments: Moments, columns: Array, parameters: dict[str, Array])
 
 
 def solution(
-    kinetics: Kinetics, neighbours: Neighbours, time: Array | None = None, gene_times: Array | None = None
+    kinetics: Kinetics,
+    neighbours: Neighbours,
+    time: Array | None = None,
+    gene_times: Array | None = None,
+    has_unspliced: bool = True,
 ) -> Solution:
     """With the method's own pseudotime, and its (cells, fitted genes) times, if it has them."""
-    diagnostics = kinetics.diagnostics(time, **joined(neighbours).chosen)
+    diagnostics = kinetics.diagnostics(time, has_unspliced, **joined(neighbours).chosen)
     parts = [_OwnTimes(kinetics, time, gene_times), kinetics, kinetics.chain]
     return Solution(parts, "direction", diagnostics=diagnostics)
 

@@ -1,0 +1,1 @@
+"""Fields and flows fitted to velocities."""

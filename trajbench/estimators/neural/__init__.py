@@ -1,0 +1,1 @@
+"""Neural dynamics fitted to time courses."""
