@@ -1,6 +1,7 @@
 """TFvelo."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import LAYERS, Snapshots
 from trajbench.core.types import Array, Matrix
-from trajbench.estimators.base import setting
+from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.estimators.velocity.splicing import solution
@@ -49,6 +50,7 @@ class TFvelo(GraphMethod):
     bibtex = cite("li2024tfvelo")
     outputs = KINETICS_OUTPUTS | {"gene_times", "regulation"}
     needs, uses = frozenset({"network"}), frozenset({"root", "terminal", "n_states", *LAYERS})
+    presets: ClassVar[Presets] = {"smoke": {"rounds": 2}, "gate": {"rounds": 4, "n_regulators": 20}}
 
     n_neighbours: int = setting(30, checks.whole(3, 1000))
     signed: bool | None = setting(None, checks.flag)
