@@ -26,6 +26,9 @@ REAL_DATA = {
     "haematopoiesis-2d": ("mouse_hematopoiesis.csv", "samples"),
     "reprogramming": ("moscot_temporal_tests.h5ad", "day"),
 }
+PUBLISHED = {name: REAL_DATA[name][0] for name in ("emt", "haematopoiesis-2d")} | {
+    "simulated": "simulation_gene_data.csv"
+}
 
 
 def save(figure, name):
@@ -199,6 +202,27 @@ def velocity():
     write(summary(tb.run("velocity")), "velocity_scores")
 
 
+def published_protocol(folder):
+    """Hold out each time but the first, with the cell counts as the population's sizes."""
+    rows = []
+    for name, file in PUBLISHED.items():
+        data = tb.read(folder / name / file, "samples")
+        for t, held in zip(data.times[1:], data.clouds[1:], strict=True):
+            shown = data.subset(data.time != t)
+            priors = tb.Priors(population=dict(zip(shown.times, map(len, shown.clouds), strict=True)))
+            laws = {"previous": shown.clouds[np.searchsorted(shown.times, t) - 1]}
+            for method in ("translation", "tigon", "deepruot"):
+                laws[method] = tb.estimator(method).fit(shown, priors, rng=0).marginal(t, 2000, rng=0)
+            for method, x in laws.items():
+                spread = np.sqrt(x.var(axis=0).sum() / held.var(axis=0).sum())
+                rows.append(
+                    (name, t, method, tb.metrics.wasserstein(x, held, 1), tb.metrics.energy(x, held), spread)
+                )
+                print(rows[-1], flush=True)
+    table = pd.DataFrame(rows, columns=["data", "time", "estimator", "w1", "energy", "spread_ratio"])
+    write(table.set_index(["data", "time", "estimator"]), "published_protocol")
+
+
 def real_data(folder):
     tables = {
         name: summary(tb.compare(tb.read(folder / name / file, time)))
@@ -213,3 +237,4 @@ if __name__ == "__main__":
         step()
     if "TRAJBENCH_DATA" in os.environ:
         real_data(Path(os.environ["TRAJBENCH_DATA"]))
+        published_protocol(Path(os.environ["TRAJBENCH_DATA"]))

@@ -61,6 +61,16 @@ _BUILT_IN = {
     "gwot": "transport.gwot:GlobalWaddingtonOT",
     "mfl": "transport.mfl:MeanFieldLangevin",
     "graphfp": "transport.graphfp:GraphFP",
+    "trajectorynet": "neural.trajectorynet:TrajectoryNet",
+    "mioflow": "neural.mioflow:MIOFlow",
+    "ot-cfm": "neural.ot_cfm:OTCFM",
+    "sf2m": "neural.sf2m:SF2M",
+    "prescient": "neural.prescient:PRESCIENT",
+    "pi-sde": "neural.pi_sde:PISDE",
+    "nlsb": "neural.nlsb:NLSB",
+    "tigon": "neural.tigon:TIGON",
+    "udsb": "neural.udsb:UDSB",
+    "deepruot": "neural.deepruot:DeepRUOT",
 }
 # The authors' own packages. They run only when they are named.
 PEERS = {

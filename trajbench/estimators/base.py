@@ -56,6 +56,8 @@ class Estimator(ABC):
         What its fits give. Override `offers` if that depends on the input.
     min_times
         The least number of distinct capture times; 0 if the method needs none.
+    is_slow
+        True if a fit takes tens of seconds on small data. `compare` then runs it only if it is named.
     sees_time
         False hides the times from a method for one snapshot, so that its order can be scored against them.
     needs
@@ -75,6 +77,7 @@ class Estimator(ABC):
     bibtex: ClassVar[str] = ""
     outputs: ClassVar[frozenset[str]]
     min_times: ClassVar[int] = 2
+    is_slow: ClassVar[bool] = False
     sees_time: ClassVar[bool] = True
     needs: ClassVar[frozenset[str]] = frozenset()
     uses: ClassVar[frozenset[str]] = frozenset({"terminal", "n_states", "population"})

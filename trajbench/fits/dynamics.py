@@ -25,12 +25,16 @@ _MASS_PATHS = 10_000
 
 
 class Dynamics:
-    """dX = drift(X, t) dt + sigma dW from the first observed time, by Euler-Maruyama.
+    """dX = drift(X, t) dt + sigma dW from the first observed time.
+
+    It is simulated by Euler-Maruyama, or without noise by the midpoint rule.
 
     Parameters
     ----------
     drift, growth_rate
         Functions of (points, dim) and a time. Without `growth_rate`, mass follows the priors.
+    noise
+        Such a function that gives the sd on each axis, in place of `sigma`.
     initial
         Draws ``initial(n, rng)`` from the law at the first time. By default, the first snapshot.
     n_steps
@@ -51,6 +55,7 @@ class Dynamics:
         sigma: float = 0.0,
         growth_rate: FieldFunction | None = None,
         *,
+        noise: FieldFunction | None = None,
         initial: Callable[[int, np.random.Generator], Array] | None = None,
         n_steps: int = 200,
         repeats: int = 100,
@@ -58,7 +63,7 @@ class Dynamics:
     ) -> None:
         self.data, self.priors, self.times = data, priors, data.times
         self.drift, self.sigma, self.growth_rate = drift, sigma, growth_rate
-        self.initial = initial or self._first_snapshot
+        self.initial, self.noise = initial or self._first_snapshot, noise
         self.step, self.repeats = np.ptp(data.times) / n_steps, repeats if sigma else 1
         self.seed = int(rng.integers(2**63))
 
@@ -88,15 +93,16 @@ class Dynamics:
     def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
         states = [self.initial(n, rng)]
         for start, stop in pairwise([self.times[0], *times]):
-            states.append(self.advance(states[-1], start, stop, rng)[0])
+            states.append(self.advance(states[-1], start, stop, rng, grow=False)[0])
         return np.stack(states[1:], axis=1)
 
     def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
         states, rng = TerminalStates.of(self.data, self.priors), np.random.default_rng(self.seed)
 
         def chances(x: Array, t: float) -> Array:
-            ends, log_weights = self.advance(np.repeat(x, self.repeats, axis=0), t, self.times[-1], rng)
-            weights = softmax(log_weights.reshape(len(x), -1, 1) * by_descendants, axis=1)
+            starts = np.repeat(x, self.repeats, axis=0)
+            ends, log_weights = self.advance(starts, t, self.times[-1], rng, by_descendants)
+            weights = softmax(log_weights.reshape(len(x), -1, 1), axis=1)
             return (weights * states.indicators(ends).reshape(len(x), self.repeats, -1)).sum(axis=1)
 
         return states.finish(self.data.at_cells(chances, max(1, _BATCH // self.repeats)))
@@ -109,20 +115,28 @@ class Dynamics:
         entries = (softmax(log_weights), (rows, nearest(ends, targets)))
         return [SparsePlan(sparse.coo_array(entries, shape=(len(sources), len(targets))))]
 
-    def advance(self, x: Array, start: float, stop: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    def advance(
+        self, x: Array, start: float, stop: float, rng: np.random.Generator, grow: bool = True
+    ) -> tuple[Array, Array]:
         """Where the points are at `stop`, and the log of how much each has grown."""
+        copies: Any = slice(None)
+        if not self.sigma:  # points that start together stay together
+            x, copies = np.unique(x, axis=0, return_inverse=True)
         log_weights = np.zeros(len(x))
         for left, right in pairwise([start, *self.times[(self.times > start) & (self.times < stop)], stop]):
             n_steps = int(np.ceil((right - left) / self.step - 1e-9))
             for t, after in pairwise(np.linspace(left, right, n_steps + 1)):
-                if self.growth_rate is not None:
-                    log_weights += self.growth_rate(x, t) * (after - t)
-                x = x + self.drift(x, t) * (after - t)
+                step = after - t
+                at = (x, t) if self.sigma else (x + self.drift(x, t) * step / 2, t + step / 2)
+                if grow and self.growth_rate is not None:
+                    log_weights += self.growth_rate(*at) * step
+                x = x + self.drift(*at) * step
                 if self.sigma:
-                    x += self.sigma * np.sqrt(after - t) * rng.standard_normal(x.shape)
+                    size = self.noise(*at) if self.noise else self.sigma
+                    x += size * np.sqrt(step) * rng.standard_normal(x.shape)
         if not np.isfinite(x).all():
             raise NotConverged("The fitted dynamics diverge when simulated. Fit again with other settings.")
-        return x, log_weights
+        return x[copies], log_weights[copies]
 
     def _first_snapshot(self, n: int, rng: np.random.Generator) -> Array:
         cloud = self.data.clouds[0]

@@ -64,6 +64,8 @@ OUTPUTS = (
     "branch_codes",
     "regulation",
     "field",
+    "flow",
+    "log_density",
     "inliers",
     "velocity_of",
     "rate_matrix",
@@ -221,9 +223,15 @@ class Fit:
 
     def drift(self, x: Any, t: float | None = None) -> Array:
         """(points, dim): the velocity field at new points and any time, by default the last."""
-        drift = self._output("drift")
-        x = checks.points("x", x, self.data.dim) / self._frame.length
-        return drift(x, self._time(t)) * self._frame.unit(1, -1)
+        return self._at_points("drift", x, t) * self._frame.unit(1, -1)
+
+    def flow(self, x: Any, t: float | None = None) -> Array:
+        """The same for the probability flow of a fit that learns both. The drift is this + (σ²/2) ∇ log p."""
+        return self._at_points("flow", x, t) * self._frame.unit(1, -1)
+
+    def log_density(self, x: Any, t: float | None = None) -> Array:
+        """(points,): the log density at time `t`. Its integral is `mass` if the fit learns growth, or 1."""
+        return self._at_points("log_density", x, t) - self.data.dim * np.log(self._frame.length)
 
     def field(self, t: float | None = None) -> "Field":
         """`drift` as it is at one time, by default the last, with its geometry and its steady state."""
@@ -389,6 +397,10 @@ class Fit:
 
     def _per_cell(self, name: str) -> Array:
         return self._frame.user_rows(self._output(name)())
+
+    def _at_points(self, name: str, x: Any, t: float | None) -> Array:
+        function = self._output(name)
+        return function(checks.points("x", x, self.data.dim) / self._frame.length, self._time(t))
 
     def _between_cells(self, name: str) -> Any:
         ranks = self._frame.user_rows(np.arange(len(self.data)))

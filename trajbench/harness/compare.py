@@ -47,8 +47,8 @@ def compare(
 
     Each estimator is fitted once for each held-out time, and so is the standard preprocessing if the data
     needs it. Each of `seeds` then splits the held-out cells in two: one half is the reference, and the
-    other is the oracle's answer. By default all estimators that give laws run. `name` tells this data set's
-    results from another's in `out`, and the other arguments are as in `run`.
+    other is the oracle's answer. By default all estimators that give laws run, but for the slow ones. `name`
+    tells this data set's results from another's in `out`, and the other arguments are as in `run`.
     """
     if not isinstance(data, Snapshots):
         raise InputError(f"data must be Snapshots, not {type(data).__name__}. See trajbench.read.")
@@ -68,7 +68,8 @@ def compare(
             "has that many. The time must be the time of capture, which many cells share."
         )
     priors = (priors or Priors()).matched_to(data)
-    methods = {k: e for k, e in methods.items() if k in named or "marginal" in e.offers(data, priors)}
+    usual = {k for k, e in methods.items() if "marginal" in e.offers(data, priors) and not e.is_slow}
+    methods = {k: e for k, e in methods.items() if k in named or k in usual}
     sources = [
         Source(f"time {data.times[k]:.10g}", range(seeds), partial(_case, data, priors, k, seeds), heavy=True)
         for k in usable

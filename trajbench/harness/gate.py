@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from trajbench.harness.scores import METRICS
 from trajbench.harness.suite import Suite
 from trajbench.harness.tasks import Record
 
-CALIBRATION_SEEDS = 60
+CALIBRATION_SEEDS, _SLOW_SEEDS = 60, 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Verdict:
 
 
 def check(suite: Suite, path: Path, options: Options, first_seed: int = 0) -> Verdict:
+    _require_estimators(suite)
     stored, n_seeds = baseline.read(path)
     wanted = [s for s in stored if s.estimator in suite.estimators and s.scenario in suite.scenarios]
     faults = [
@@ -61,8 +62,12 @@ def check(suite: Suite, path: Path, options: Options, first_seed: int = 0) -> Ve
 
 def update(suite: Suite, path: Path, options: Options) -> int:
     """Measure the suite's estimators anew, keep the others' scores, and return how many there are in all."""
+    _require_estimators(suite)
     kept = [s for s in baseline.read(path)[0] if s.estimator not in suite.estimators] if path.exists() else []
-    trials = _run(suite, range(max(CALIBRATION_SEEDS, 4 * suite.seeds)), options)
+    trials: dict[tuple[str, str], list[Record]] = {}
+    for is_slow, n_seeds in ((False, CALIBRATION_SEEDS), (True, _SLOW_SEEDS)):
+        if some := {label: e for label, e in suite.estimators.items() if e.is_slow == is_slow}:
+            trials |= _run(replace(suite, estimators=some), range(max(n_seeds, 4 * suite.seeds)), options)
     if faults := _failures(trials):
         raise TrajbenchError("\n".join([f"{path} was not updated, because tasks failed.", *faults]))
     measured = [
@@ -83,10 +88,13 @@ def update(suite: Suite, path: Path, options: Options) -> int:
     return len(scores)
 
 
-def _run(suite: Suite, seeds: Sequence[int], options: Options) -> dict[tuple[str, str], list[Record]]:
-    """The records of each estimator and scenario. Raw values need no controls, so none is added."""
+def _require_estimators(suite: Suite) -> None:
     if not suite.estimators:
         raise InputError("There is no estimator to check.")
+
+
+def _run(suite: Suite, seeds: Sequence[int], options: Options) -> dict[tuple[str, str], list[Record]]:
+    """The records of each estimator and scenario. Raw values need no controls, so none is added."""
     sources = suite.sources(seeds)
     with closing(Runner(sources, suite.estimators.values(), suite.limits, options)) as runner:
         records, _ = runner.run(sources, suite.estimators)

@@ -29,7 +29,7 @@ def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array
         centred /= np.abs(centred).max() or 1.0
         turned = (centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]).astype(np.float32)
     del centred
-    order = _leaf_order(turned[:, :_BOX_AXES].T.copy())
+    order = leaf_order(turned[:, :_BOX_AXES].T.copy(), _LEAF)
     turned, n_leaves = turned[order], -(-len(x) // _LEAF)
     members = np.resize((np.arange(len(x)) if groups is None else groups)[order], n_leaves * _LEAF)
     leaves = _leaves(turned, members)
@@ -49,15 +49,15 @@ def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array
 
 
 @kernel
-def _leaf_order(axes: Array) -> Array:
-    """Halve each part along its widest axis, until it is one leaf."""
+def leaf_order(axes: Array, leaf: int) -> Array:
+    """Halve each part of the (axes, points) along its widest axis, until it has at most `leaf` points."""
     order, waiting = np.arange(axes.shape[1]), [(0, axes.shape[1])]
     while waiting:
         lo, hi = waiting.pop()
-        if hi - lo > _LEAF:
+        if hi - lo > leaf:
             sample = order[lo : hi : 1 + (hi - lo) // 256]
             widest = np.argmax(np.array([axis[sample].var() for axis in axes]))
-            half = (hi - lo + 2 * _LEAF - 1) // (2 * _LEAF) * _LEAF
+            half = (hi - lo + 2 * leaf - 1) // (2 * leaf) * leaf
             order[lo:hi] = order[lo:hi][np.argsort(axes[widest][order[lo:hi]], kind="mergesort")]
             waiting.extend([(lo, lo + half), (lo + half, hi)])
     return order

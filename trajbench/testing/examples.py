@@ -18,7 +18,7 @@ UNITS = {
     "marginal": (1, 0),
     "paths": (1, 0),
     "growth": (0, -1),
-    "field": (1, -1),
+    **dict.fromkeys(("field", "flow"), (1, -1)),
     **dict.fromkeys(("gene_velocity", "gene_velocity_sd", "velocity_of"), (0, -1)),
     **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
 }
@@ -91,7 +91,9 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
         "marginal": (between, N_DRAWS, 0),
         "paths": ([first, between, last], N_DRAWS, 0),
         "coupling": (first, last),
-        "drift": (np.quantile(data.x, [0.25, 0.5], axis=0), between),
+        **dict.fromkeys(
+            ("drift", "flow", "log_density"), (np.quantile(data.x, [0.25, 0.5], axis=0), between)
+        ),
         "passage_times": (data.x[:, 0] >= np.median(data.x[:, 0]),),
         "transition_paths": ("a", "b"),
         "cell_parameters": ("a",),
@@ -108,6 +110,7 @@ def answers(fit: Fit) -> dict[str, Array]:
         "coupling": lambda coupling: coupling.to_array(),
         **dict.fromkeys(("transition_matrix", "rate_matrix", "regulation"), lambda matrix: matrix.toarray()),
         "field": lambda field: field(),
+        "log_density": np.diff,
         "macrostates": lambda states: np.asarray(states.memberships),
         "branches": lambda names: np.unique(names, return_inverse=True)[1],
         "terminal_states": lambda states: np.isin(range(len(fit.data)), np.concatenate([*states.values()])),
@@ -132,7 +135,8 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         "marginal": (N_DRAWS, dim),
         "paths": (N_DRAWS, 3, dim),
         "coupling": (len(data.rows_by_time[0]), len(data.rows_by_time[-1])),
-        "drift": (2, dim),
+        **dict.fromkeys(("drift", "flow"), (2, dim)),
+        "log_density": (1,),
         "mass": (),
         "proportions": (None,),
         "flux": (None, None),

@@ -1,0 +1,124 @@
+"""TIGON."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss, pad
+
+from trajbench.core import checks
+from trajbench.estimators.base import Presets, setting
+from trajbench.estimators.neural.course import Course
+from trajbench.estimators.neural.method import GATE, SMOKE, Learned
+from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
+from trajbench.estimators.references import cite
+from trajbench.estimators.trained import FIXED, own_default
+from trajbench.numerics.cloud_losses import kernel_log_density
+from trajbench.numerics.integrators import (
+    midpoint,
+    through,
+)
+from trajbench.numerics.neighbours import Neighbours
+from trajbench.numerics.networks import Draws
+
+_CENTRES, _SHARE = 400, 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
+class TIGON(Unbalanced):
+    """Kernel densities of the snapshots are carried along the flow by d log p/dt = g − div v, and compared.
+
+    Each snapshot's is held against the first one's (the long error) and the previous one's (the short).
+
+    Parameters
+    ----------
+    warm_up
+        The steps over which the kernels narrow, from the cells' radius to a snapshot's own fine scale.
+    """
+
+    name, kind = "tigon", "flow"
+    citation = "Sha, Qiu, Zhou and Nie 2024, Nature Machine Intelligence"
+    bibtex = cite("sha2024")
+    outputs = Unbalanced.outputs | {"log_density"}
+    presets: ClassVar[Presets] = {
+        "smoke": SMOKE | {"warm_up": 0},
+        "gate": GATE | {"n_steps": 8, "warm_up": 60, "batch_size": 32},
+        "paper": FIXED
+        | {"width": 16, "batch_size": 100, "learning_rate": 3e-3, "weight_decay": 0.01, "warm_up": 2500},
+    }
+
+    batch_size: int = own_default("batch_size", 64)
+    patience: int = own_default("patience", 80)
+    tol: float = own_default("tol", 0.01)
+    action: float = setting(0.02, checks.between(0))
+    warm_up: int = setting(300, checks.whole(0))
+
+    def learn(self, course: Course, draws: Draws) -> Learned:
+        (flow, growth), dim, n = self.networks(course, draws), course.dim, self.batch_size
+        densities = Densities(course, draws)
+
+        def backwards(loops: Tensor, state: Tensor, t: Any) -> Tensor:
+            """The slope of x and of its log density."""
+            v, divergence = flow.with_divergence(x := state[:, :dim], t, loops)
+            return torch.cat([v, growth(x, t) - divergence], 1)
+
+        def misfit(state: Tensor, k: int, warmth: float) -> Tensor:
+            error = state[:, dim:] - densities.log(state[:, :dim], k, warmth)
+            return huber_loss(error, torch.zeros_like(error), delta=3.0)
+
+        def loss(draws: Draws, warmth: float) -> Tensor:
+            ends, carry = course.some_ends(draws), partial(backwards, flow.loops())
+            state, short = draws.tensor(np.empty((0, dim + 1))), 0.0
+            for k, before in pairwise([*ends[::-1], 0]):
+                x = densities.batch(draws, k, n)
+                state = torch.cat([state, torch.cat([x, densities.log(x, k, warmth)], 1)])
+                state = through(
+                    midpoint, carry, state, [course.times[k], course.times[before]], self.n_steps
+                )[0]
+                short = short + misfit(state[-n:], before, warmth) / len(ends)
+            start = pad(course.batch(draws, 0, 2 * n), (0, 2))
+            times = [course.times[k] for k in (0, *ends)]
+            pushed = through(midpoint, partial(self.slope, flow, growth), start, times, self.n_steps)
+            masses = sum(mass_error(course, state[:, -2], k) for state, k in zip(pushed, ends, strict=True))
+            action = pushed[-1][:, -1].mean() / course.masses.mean()
+            return (short + misfit(state, 0, warmth)) / 2 + 10 * masses / len(ends) + self.action * action
+
+        def log_density(x: Tensor, t: float) -> Tensor:
+            carry = partial(backwards, flow.loops())
+            state = through(midpoint, carry, pad(x, (0, 1)), [t, 0.0], 2 * self.n_steps)[0]
+            return densities.log(state[:, :dim], 0, 1.0) - state[:, dim:]
+
+        diagnostics = self.optimise([flow, growth], loss, draws, warm_up=self.warm_up)
+        return Learned(diagnostics, flow, growth, log_density=log_density)
+
+
+class Densities:
+    """Each snapshot's kernel density, times its mass. A kernel's width follows the cells' spacing."""
+
+    def __init__(self, course: Course, draws: Draws) -> None:
+        self.course, self.centres, self.widths = course, [], []
+        for k in range(len(course.times)):
+            x = course.points(course.spread_out(k, _CENTRES))
+            gaps = (
+                Neighbours.of(x, max(round(_SHARE * len(x)), 6)).distances[:, -1]
+                if len(x) > 1
+                else [course.spread]
+            )
+            self.centres.append(draws.tensor(x))
+            self.widths.append(draws.tensor(max(np.median(gaps), 0.03 * course.spread) / course.dim**0.5))
+
+    def batch(self, draws: Draws, k: int, n: int) -> Tensor:
+        centres = self.centres[k]
+        return centres[((np.arange(n) + draws.rng.random(n)) * len(centres) / n).astype(int)] + self.widths[
+            k
+        ] * draws.normal(n, self.course.dim)
+
+    def log(self, x: Tensor, k: int, warmth: float) -> Tensor:
+        width = self.widths[k] ** warmth * self.widths[k].clamp(min=0.5 / self.course.dim**0.5) ** (
+            1 - warmth
+        )
+        return kernel_log_density(x, self.centres[k], width) + np.log(self.course.masses[k])

@@ -1,0 +1,83 @@
+"""Dynamics that were learned in another space, as they show in x."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trajbench.core.diagnostics import Diagnostics
+from trajbench.core.snapshots import Snapshots
+from trajbench.core.types import Array
+
+_SAME_IN_BOTH = ("fates", "coupling", "growth", "mass", "potential")
+
+
+class Coder(ABC):
+    """Maps between x and codes."""
+
+    diagnostics = Diagnostics()
+
+    @abstractmethod
+    def encode(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def decode(self, codes: Array) -> Array: ...
+
+    @abstractmethod
+    def carry(self, codes: Array, velocities: Array) -> Array:
+        """The velocities in x of moving codes."""
+
+    def encoded(self, data: Snapshots) -> Snapshots:
+        codes = self.encode(data.x)
+        velocity = (
+            None if data.velocity is None else (self.encode(data.x + 1e-3 * data.velocity) - codes) / 1e-3
+        )
+        return Snapshots(codes, data.time, labels=data.labels, velocity=velocity, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearCoder(Coder):
+    """Coordinates along orthonormal (components, features) `axes`."""
+
+    mean: Array
+    axes: Array
+
+    def encode(self, x: Array) -> Array:
+        return x @ self.axes.T - self.axes @ self.mean
+
+    def decode(self, codes: Array) -> Array:
+        return codes @ self.axes + self.mean
+
+    def carry(self, codes: Array, velocities: Array) -> Array:
+        return velocities @ self.axes
+
+
+class Decoded:
+    """The part for a `Dynamics` of codes."""
+
+    extrapolates = True
+
+    def __init__(self, inner: Any, coder: Coder) -> None:
+        self.inner, self.coder = inner, coder
+        for name in _SAME_IN_BOTH:
+            setattr(self, name, getattr(inner, name, None))
+
+    def velocity(self) -> Array:
+        return self.coder.carry(self.inner.data.x, self.inner.velocity())
+
+    def drift(self, x: Array, t: float) -> Array:
+        return self.coder.carry(codes := self.coder.encode(x), self.inner.drift(codes, t))
+
+    def flow(self, x: Array, t: float) -> Array:
+        return self.coder.carry(codes := self.coder.encode(x), self.inner.flow(codes, t))
+
+    def field(self, t: float) -> tuple[Any, Any]:
+        rate = self.inner.field(t)[1]
+        return None, None if rate is None else lambda x: rate(self.coder.encode(x))
+
+    def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
+        return self.coder.decode(self.inner.marginal(t, n, rng))
+
+    def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
+        return self.coder.decode(np.concatenate(self.inner.paths(times, n, rng))).reshape(n, len(times), -1)
