@@ -7,8 +7,10 @@ INSTALL = -m pip install --quiet --constraint constraints.txt --editable
 demo: .venv/installed
 	.venv/bin/trajbench run quick
 
+# The tests of workers' limits need the cores to themselves.
 test: .venv/installed
-	.venv/bin/python -m pytest --numprocesses 2
+	.venv/bin/python -m pytest --numprocesses 2 --ignore tests/execution
+	.venv/bin/python -m pytest tests/execution
 
 lint: .venv/installed
 	.venv/bin/ruff check .

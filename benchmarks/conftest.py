@@ -11,6 +11,7 @@ import numba
 import pandas as pd
 import psutil
 import pytest
+from threadpoolctl import threadpool_limits
 
 ROWS = []
 
@@ -39,6 +40,15 @@ def with_peak_memory(function):
         done.set()
         watcher.join()
     return result, (max(sizes) - sizes[0]) / 1e6
+
+
+@pytest.fixture
+def one_core():
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    with threadpool_limits(1):
+        yield
+    numba.set_num_threads(threads)
 
 
 @pytest.fixture

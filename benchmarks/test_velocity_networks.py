@@ -5,10 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 import trajbench as tb
 from trajbench.estimators.velocity.splicing import off_the_line
@@ -18,13 +16,7 @@ HERE = Path(__file__).parent
 ONE_CORE = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
-@pytest.fixture(autouse=True)
-def one_core():
-    threads = numba.get_num_threads()
-    numba.set_num_threads(1)
-    with threadpool_limits(1):
-        yield
-    numba.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 @pytest.fixture(scope="module")

@@ -202,6 +202,10 @@ def velocity():
     write(summary(tb.run("velocity")), "velocity_scores")
 
 
+def neural():
+    write(summary(tb.run("neural")), "neural_scores")
+
+
 def published_protocol(folder):
     """Hold out each time but the first, with the cell counts as the population's sizes."""
     rows = []
@@ -232,7 +236,7 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, velocity, calibration):
+    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, velocity, neural, calibration):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

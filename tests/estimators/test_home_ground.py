@@ -66,6 +66,15 @@ def test_gwot_improves_as_times_are_added(name):
     assert (np.diff(errors.sel(metric=["law_energy", "path_energy"]), axis=0) < 0).all()
 
 
+@pytest.mark.slow
+def test_the_neural_methods_with_their_gate_presets_on_a_dense_fork():
+    names = [name for name in tb.estimator_names() if tb.estimator(name).family == "neural"]
+    methods = {name: tb.estimator(name).with_preset("gate") for name in names}
+    skill = mean_scores(partial(tb.simulate, "bifurcation", n_times=4, n_cells=300), methods)["skill"]
+    assert (skill.sel(estimator=names, metric="drift_cosine") > 0).all()
+    assert (skill.sel(estimator=names, metric=["heldout_energy", "path_energy"]) > 0).all()
+
+
 def test_orderings_on_a_path_that_turns_back():
     names = [
         "monocle1",

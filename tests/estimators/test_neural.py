@@ -1,7 +1,5 @@
 """The known answers that tell the neural dynamics methods apart."""
 
-from functools import partial
-
 import numpy as np
 import ot
 import pytest
@@ -281,11 +279,5 @@ def test_only_the_methods_with_growth_leave_the_quiescent_cluster_in_place(name)
 
 @slow
 @pytest.mark.parametrize("name", METHODS)
-def test_no_seed_diverges_on_unlike_data(name):
-    makers = {
-        "sparse": partial(tb.simulate, "tristable-sparse"),
-        "uneven, growing": partial(tb.simulate, "birth-death", times=(0, 0.1, 0.4, 1.0), n_cells=150),
-        "counts": partial(tb.simulate, "bifurcation-counts", n_times=4, n_cells=100, n_genes=300),
-    }
-    results = tb.run(scenarios=makers, estimators=[name], seeds=10)
-    assert (results["status"].sel(estimator=name) == "ok").all()
+def test_no_seed_of_ten_diverges_on_three_unlike_scenarios(name):
+    assert (tb.run("neural", estimators=[name])["status"].sel(estimator=name) == "ok").all()

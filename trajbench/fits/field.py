@@ -14,7 +14,7 @@ from trajbench.core.errors import InputError, NotConverged
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed
 from trajbench.fits.gene_map import GeneMap
-from trajbench.numerics import landscapes
+from trajbench.numerics import fokker_planck, landscapes
 from trajbench.numerics.distances import nearest, radius
 from trajbench.numerics.fixed_points import FixedPoints, fixed_points
 from trajbench.numerics.least_action import LeastActionPath, evenly_spaced, least_action
@@ -209,7 +209,7 @@ class Field:
 
         if self.dim <= 3 and axes is None:
             grid = landscapes.grid_over(self.cells, bounds, resolution)
-            return landscapes.steady(drift, sigma, grid, self._growth if growth else None)
+            return fokker_planck.steady(drift, sigma, grid, self._growth if growth else None)
         rng, kept = checks.generator(rng), []
         x = self.cells[rng.integers(len(self.cells), size=_WALKERS)]
         fastest = np.linalg.norm(self.jacobian(x[:100]), 2, axis=(1, 2)).max() + stiffness

@@ -20,6 +20,12 @@ def squared_distances(x: Tensor, y: Tensor) -> Tensor:
     return torch.addmm(x.square().sum(1, keepdim=True) + y.square().sum(1), x, y.T, alpha=-2).clamp(min=0)
 
 
+def nearest_rows(x: Tensor, cells: Tensor) -> Tensor:
+    """For each point, that of the nearest cell. NumPy finds the least of a row several times faster."""
+    scores = torch.addmm(cells.square().sum(1), x.detach(), cells.T, alpha=-2)
+    return torch.from_numpy(scores.numpy().argmin(axis=1)) if scores.is_cpu else scores.argmin(1)
+
+
 def transport_cost(x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
     """The squared Wasserstein distance between two clouds of one size. x may have `weights`."""
     if not torch.isfinite(total := x.sum() + (0 if weights is None else weights.sum())):

@@ -19,7 +19,7 @@ from trajbench.estimators.neural.method import GATE, SMOKE, Learned
 from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, own_default
-from trajbench.numerics.cloud_losses import squared_distances, transport_cost
+from trajbench.numerics.cloud_losses import nearest_rows, transport_cost
 from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.integrators import midpoint, through
 from trajbench.numerics.networks import Draws, as_array
@@ -38,6 +38,9 @@ class DeepRUOT(Unbalanced):
     mass_weight, continuity
         Of the local error of mass, and of the continuity equation's residual divided by p, beside the mean
         squared Wasserstein distance.
+    steadiness
+        Of the variance over cells of the change in their growth between two times. Without it, growth follows
+        the luck of each snapshot's proportions.
     """
 
     name, kind = "deepruot", "drift"
@@ -55,6 +58,7 @@ class DeepRUOT(Unbalanced):
     batch_size: int = own_default("batch_size", 200)
     tol: float = own_default("tol", 0.01)
     mass_weight: float = setting(0.02, checks.between(0))
+    steadiness: float = setting(0.1, checks.between(0))
     continuity: float = setting(1e-3, checks.between(0))
 
     def learn(self, course: Course, draws: Draws) -> Learned:
@@ -87,7 +91,10 @@ class DeepRUOT(Unbalanced):
                     total
                     + self.mass_weight * (weights - _shares(x, course.batch(draws, k, 3 * n))).square().mean()
                 )
-            return total / len(ends) + self.action * states[-1][:, -1].mean() / course.masses.mean()
+            cells = torch.cat(states)[draws.rows(n * len(ends), n), :dim].detach()
+            unsteady = (growth(cells, draws.rng.random()) - growth(cells, draws.rng.random())).var()
+            total = total / len(ends) + self.steadiness * unsteady
+            return total + self.action * states[-1][:, -1].mean() / course.masses.mean()
 
         def score_error(draws: Draws, _: float) -> Tensor:
             at = bridges.draw(draws, n, course.sigma)
@@ -139,7 +146,7 @@ class DeepRUOT(Unbalanced):
 def _shares(x: Tensor, cells: Tensor) -> Tensor:
     """The cells that are nearest to each point, over the mean number. Points that coincide share theirs."""
     distinct, which, repeats = torch.unique(x.detach(), dim=0, return_inverse=True, return_counts=True)
-    counts = torch.bincount(squared_distances(cells, distinct).argmin(1), minlength=len(distinct))
+    counts = torch.bincount(nearest_rows(cells, distinct), minlength=len(distinct))
     return (counts / repeats)[which] * len(x) / len(cells)
 
 

@@ -14,7 +14,7 @@ from trajbench.estimators.neural.method import GATE, SMOKE, Learned
 from trajbench.estimators.neural.potentials import PotentialMethod
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED
-from trajbench.numerics.cloud_losses import squared_distances
+from trajbench.numerics.cloud_losses import nearest_rows
 from trajbench.numerics.clustering import k_means, means
 from trajbench.numerics.integrators import integrate, maruyama, steps_for
 from trajbench.numerics.networks import Draws
@@ -67,7 +67,7 @@ class NLSB(PotentialMethod):
             return course.sigma * (log_noise(x, t).exp() if self.learn_noise else torch.ones_like(x))
 
         def guide(x: Tensor) -> Any:
-            return 0.0 if velocities is None else velocities[squared_distances(x.detach(), cells).argmin(1)]
+            return 0.0 if velocities is None else velocities[nearest_rows(x, cells)]
 
         def drift(x: Tensor, t: Any) -> Tensor:
             return (pull * guide(x) - potential.gradient(x, t)) / (1 + pull)

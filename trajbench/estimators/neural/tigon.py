@@ -37,7 +37,8 @@ class TIGON(Unbalanced):
     Parameters
     ----------
     warm_up
-        The steps over which the kernels narrow, from the cells' radius to a snapshot's own fine scale.
+        The steps over which the kernels narrow, from the cells' radius to a snapshot's own fine scale,
+        and the long error comes in.
     """
 
     name, kind = "tigon", "flow"
@@ -74,7 +75,7 @@ class TIGON(Unbalanced):
             ends, carry = course.some_ends(draws), partial(backwards, flow.loops())
             state, short = draws.tensor(np.empty((0, dim + 1))), 0.0
             for k, before in pairwise([*ends[::-1], 0]):
-                x = densities.batch(draws, k, n)
+                x = densities.batch(draws, k, n, warmth)
                 state = torch.cat([state, torch.cat([x, densities.log(x, k, warmth)], 1)])
                 state = through(
                     midpoint, carry, state, [course.times[k], course.times[before]], self.n_steps
@@ -85,7 +86,11 @@ class TIGON(Unbalanced):
             pushed = through(midpoint, partial(self.slope, flow, growth), start, times, self.n_steps)
             masses = sum(mass_error(course, state[:, -2], k) for state, k in zip(pushed, ends, strict=True))
             action = pushed[-1][:, -1].mean() / course.masses.mean()
-            return (short + misfit(state, 0, warmth)) / 2 + 10 * masses / len(ends) + self.action * action
+            return (
+                (short + warmth * misfit(state, 0, warmth)) / 2
+                + 10 * masses / len(ends)
+                + self.action * action
+            )
 
         def log_density(x: Tensor, t: float) -> Tensor:
             carry = partial(backwards, flow.loops())
@@ -111,14 +116,13 @@ class Densities:
             self.centres.append(draws.tensor(x))
             self.widths.append(draws.tensor(max(np.median(gaps), 0.03 * course.spread) / course.dim**0.5))
 
-    def batch(self, draws: Draws, k: int, n: int) -> Tensor:
+    def batch(self, draws: Draws, k: int, n: int, warmth: float) -> Tensor:
         centres = self.centres[k]
-        return centres[((np.arange(n) + draws.rng.random(n)) * len(centres) / n).astype(int)] + self.widths[
-            k
-        ] * draws.normal(n, self.course.dim)
+        rows = ((np.arange(n) + draws.rng.random(n)) * len(centres) / n).astype(int)
+        return centres[rows] + self._width(k, warmth) * draws.normal(n, self.course.dim)
 
     def log(self, x: Tensor, k: int, warmth: float) -> Tensor:
-        width = self.widths[k] ** warmth * self.widths[k].clamp(min=0.5 / self.course.dim**0.5) ** (
-            1 - warmth
-        )
-        return kernel_log_density(x, self.centres[k], width) + np.log(self.course.masses[k])
+        return kernel_log_density(x, self.centres[k], self._width(k, warmth)) + np.log(self.course.masses[k])
+
+    def _width(self, k: int, warmth: float) -> Tensor:
+        return self.widths[k] ** warmth * self.widths[k].clamp(min=self.course.dim**-0.5) ** (1 - warmth)

@@ -60,7 +60,7 @@ class TrajectoryNet(NeuralDynamics):
     uses = NeuralDynamics.uses | {"velocity"}
     presets: ClassVar[Presets] = {
         "smoke": SMOKE,
-        "gate": GATE | {"n_steps": 6, "tol": 0.02, "batch_size": 32},
+        "gate": GATE | {"n_steps": 6, "tol": 0.1, "patience": 25, "batch_size": 32},
         "paper": FIXED
         | {"max_iter": 10_000, "learning_rate": 1e-3, "batch_size": 1000, "energy": 0.0, "n_steps": 32},
     }

@@ -22,7 +22,7 @@ from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, own_default
 from trajbench.fits.masses import interval_of
 from trajbench.numerics.cloud_losses import (
-    squared_distances,
+    nearest_rows,
 )
 from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.integrators import (
@@ -120,7 +120,9 @@ class Ferryman:
         return np.full(len(rows), otherwise) if rates is None else rates[rows] * self.course.duration
 
     def nearest_prior(self, x: Tensor, k: int) -> Tensor:
-        return self.priors[k][squared_distances(x, self.cells[k]).argmin(1), None]
+        if self.course.priors.growth is None:
+            return self.priors[k][:1].expand(len(x), 1)
+        return self.priors[k][nearest_rows(x, self.cells[k]), None]
 
     def rate(self, x: Tensor, t: float) -> Tensor:
         rates = self.nearest_prior(x, k := interval_of(np.array(self.course.times), t)[0])
