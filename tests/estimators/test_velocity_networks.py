@@ -126,11 +126,9 @@ def test_celldancers_step_and_loss():
     step = celldancer.heading(torch.tensor([[[2.0], [2.0]]]), torch.tensor([[[5.0], [2.0], [0.5]]]))
     assert (0.5 * step).ravel().tolist() == [0.5, 1.5]
     draws = Draws(np.random.default_rng(0))
-    points, headings, rows = (
-        draws.uniform(3, 2, 9),
-        draws.normal(3, 2, 9),
-        (torch.arange(9)[:, None] + torch.arange(1, 4)) % 9,
-    )
+    points = draws.uniform(3, 2, 9)
+    headings = draws.normal(3, 2, 9)
+    rows = (torch.arange(9)[:, None] + torch.arange(1, 4)) % 9
     cosines = torch.cosine_similarity(points[:, :, rows] - points[..., None], headings[..., None], 1)
     for factor in (1, 7):
         assert celldancer.mismatch(points, factor * headings, rows) == pytest.approx(

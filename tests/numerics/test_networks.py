@@ -24,11 +24,9 @@ def trained(network, draws):
 
 @pytest.mark.parametrize("dim", [1, 3, 40])
 def test_a_fields_divergence_and_jacobian(draws, dim):
-    field, x, direction = (
-        trained(VectorField(draws, dim, 16), draws),
-        draws.normal(1, dim) / dim**0.5,
-        draws.normal(1, dim),
-    )
+    field = trained(VectorField(draws, dim, 16), draws)
+    x = draws.normal(1, dim) / dim**0.5
+    direction = draws.normal(1, dim)
     slopes = jacobian(lambda x: field(x, 0.3), x)[0, :, 0]
     assert field.with_divergence(x, 0.3, field.loops())[1].item() == pytest.approx(
         slopes.trace().item(), abs=1e-5
@@ -38,11 +36,9 @@ def test_a_fields_divergence_and_jacobian(draws, dim):
 
 @pytest.mark.parametrize(("dim", "tolerance"), [(1, 1e-5), (4, 1e-5), (30, 0.01)])
 def test_a_potentials_derivatives(draws, dim, tolerance):
-    potential, x, t = (
-        trained(Potential(draws, dim, 16), draws),
-        draws.normal(1, dim) / dim**0.5,
-        torch.tensor([[0.3]]),
-    )
+    potential = trained(Potential(draws, dim, 16), draws)
+    x = draws.normal(1, dim) / dim**0.5
+    t = torch.tensor([[0.3]])
     for found, expected in zip(potential.derivatives(x, t), jacobian(potential, (x, t)), strict=True):
         assert torch.allclose(found, expected[0, 0], atol=1e-6)
     assert torch.equal(potential.gradient(x, t), potential.derivatives(x, t)[0])
@@ -54,10 +50,8 @@ def test_a_potentials_derivatives(draws, dim, tolerance):
 
 @pytest.mark.parametrize(("rule", "order"), [("euler", 1), ("midpoint", 2), ("runge_kutta", 4)])
 def test_each_rule_has_its_order_backwards_too(rule, order):
-    matrix, start = (
-        torch.tensor([[-0.5, 2.0], [-2.0, 0.3]], dtype=torch.float64),
-        torch.ones(1, 2, dtype=torch.float64),
-    )
+    matrix = torch.tensor([[-0.5, 2.0], [-2.0, 0.3]], dtype=torch.float64)
+    start = torch.ones(1, 2, dtype=torch.float64)
     exact = np.ones(2) @ linalg.expm(-0.5 * matrix.numpy())
     errors = [
         np.linalg.norm(
@@ -123,11 +117,9 @@ def test_the_transport_cost_and_its_gradients_are_pots(draws, weighted):
 
 
 def test_the_entropic_cost_is_pots(draws):
-    x, y, a = (
-        draws.normal(40, 2).requires_grad_(),
-        1 + draws.normal(30, 2),
-        draws.rng.dirichlet(np.full(40, 5.0)),
-    )
+    x = draws.normal(40, 2).requires_grad_()
+    y = 1 + draws.normal(30, 2)
+    a = draws.rng.dirichlet(np.full(40, 5.0))
     ours = cloud_losses.entropic_cost(x, y, 0.2, a)
     theirs = ot.solve(ot.dist(as_array(x).astype(float), as_array(y)) / 2, a, reg=0.2)
     assert ours.item() == pytest.approx(theirs.value, rel=0.02)

@@ -1,9 +1,9 @@
 """The settings and the one training loop of every network."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,11 @@ class Trained(Estimator):
         with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as bar:
             task = bar.add_task(self.name, total=budget, loss=math.nan)
             yield lambda step, loss: bar.update(task, completed=step, loss=loss)
+
+
+def in_turn(stages: Sequence[Diagnostics]) -> Diagnostics:
+    """One record for the stages of training, with their losses end to end."""
+    return replace(Diagnostics.combine(stages), loss=sum((stage.loss for stage in stages), ()))
 
 
 def own_default(name: str, value: Any) -> Any:

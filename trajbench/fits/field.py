@@ -170,15 +170,11 @@ class Field:
         ends = np.vstack([self._points(start), self._points(end)])
         if len(ends) != 2 or (ends[0] == ends[1]).all():
             raise InputError(f"start and end must be two different points with {self.dim} axes.")
-        sigma, duration = (
-            self._noise(sigma),
-            None if duration is None else checks.positive("duration", duration),
-        )
+        sigma = self._noise(sigma)
+        duration = None if duration is None else checks.positive("duration", duration)
         points = np.vstack([ends, self._landmarks])
-        before, way = (
-            shortest_path(Neighbours.of(points, 15).lengths(), indices=1, return_predecessors=True)[1],
-            [0],
-        )
+        before = shortest_path(Neighbours.of(points, 15).lengths(), indices=1, return_predecessors=True)[1]
+        way = [0]
         while way[-1] != 1:
             way.append(before[way[-1]])
         size = int(checks.whole(3, 1000)("n_points", n_points))

@@ -41,10 +41,8 @@ def geometry(field: Field, quantity: str, embedding: Any = None, ax: Axes | None
     choices = ("speed", "divergence", "curl", "acceleration", "curvature")
     if quantity not in choices:
         raise unknown_name("quantity", quantity, choices)
-    values, view = (
-        field() if quantity == "speed" else getattr(field, quantity)(),
-        _View(field.cells, embedding, ax),
-    )
+    values = field() if quantity == "speed" else getattr(field, quantity)()
+    view = _View(field.cells, embedding, ax)
     view.cells(
         values if values.ndim == 1 else np.linalg.norm(values, axis=1),
         quantity,

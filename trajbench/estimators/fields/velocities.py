@@ -115,11 +115,9 @@ def _in_x(fit: Fit, states: Array, graph: Any) -> Array:
     rates = fit.gene_velocity()
     genes = np.flatnonzero(rates.any(axis=0))
     levels = Moments(data.spliced, data.spliced, genes, graph).smoothed_spliced(np.arange(len(genes)))
-    rates, levels = (
-        (rates[:, genes] / (1 + levels), np.log1p(levels))
-        if is_counts(data.spliced)
-        else (rates[:, genes], levels)
-    )
+    rates = rates[:, genes]
+    if is_counts(data.spliced):
+        rates, levels = rates / (1 + levels), np.log1p(levels)
     linear = GeneMap.between(states, levels)
     return rates @ linear.inverse.T if linear.explained >= LEAST_EXPLAINED else fit.velocity()
 

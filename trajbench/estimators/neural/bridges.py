@@ -97,17 +97,13 @@ class Bridges:
         """`n` points on Brownian bridges, or in tubes of one width, and their mirror images."""
         rows = draws.tensor(draws.rng.integers(len(self.starts), size=n)).repeat(2)
         done = (_MARGIN + (1 - 2 * _MARGIN) * draws.uniform(n, 1)).repeat(2, 1)
-        start, end, gap, noise = (
-            self.starts[rows],
-            self.ends[rows],
-            self.gaps[rows],
-            draws.normal(n, self.starts.shape[1]),
-        )
+        start = self.starts[rows]
+        end = self.ends[rows]
+        gap = self.gaps[rows]
+        noise = draws.normal(n, self.starts.shape[1])
         noise, sd = torch.cat([noise, -noise]), sigma * (done * (1 - done) * gap).sqrt() + blur
-        x, weights = (
-            torch.lerp(start, end, done) + sd * noise,
-            torch.lerp(*self.log_weights[rows].chunk(2, 1), done),
-        )
+        x = torch.lerp(start, end, done) + sd * noise
+        weights = torch.lerp(*self.log_weights[rows].chunk(2, 1), done)
         return Points(
             x, self.times[rows] + done * gap, (end - start) / gap, done, gap, noise, sd, weights.exp()
         )

@@ -11,14 +11,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from trajbench.core import checks
-from trajbench.core.diagnostics import Diagnostics
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import BLOCK, Bridges, paired, pairs_for_each
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import GATE, SMOKE, Learned
 from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import FIXED, own_default
+from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.numerics.cloud_losses import nearest_rows, transport_cost
 from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.integrators import midpoint, through
@@ -62,12 +61,10 @@ class DeepRUOT(Unbalanced):
     continuity: float = setting(1e-3, checks.between(0))
 
     def learn(self, course: Course, draws: Draws) -> Learned:
-        (flow, growth), dim, n, noise = (
-            self.networks(course, draws),
-            course.dim,
-            self.batch_size,
-            course.sigma**2 / 2,
-        )
+        flow, growth = self.networks(course, draws)
+        dim = course.dim
+        n = self.batch_size
+        noise = course.sigma**2 / 2
         log_p = Potential(draws, dim, self.width, size=dim / course.spread)
         slope = partial(self.slope, flow, growth)
 
@@ -82,15 +79,10 @@ class DeepRUOT(Unbalanced):
             states, total = pushed(draws, ends := course.some_ends(draws), n, slope)[1:], 0.0
             for state, k in zip(states, ends, strict=True):
                 x, weights = state[:, :dim], state[:, dim].exp() / course.masses[k]
-                total = (
-                    total
-                    + transport_cost(x, course.batch(draws, k, n), weights)
-                    + 10 * mass_error(course, state[:, dim], k)
-                )
-                total = (
-                    total
-                    + self.mass_weight * (weights - _shares(x, course.batch(draws, k, 3 * n))).square().mean()
-                )
+                total = total + transport_cost(x, course.batch(draws, k, n), weights)
+                total = total + 10 * mass_error(course, state[:, dim], k)
+                local = weights - _shares(x, course.batch(draws, k, 3 * n))
+                total = total + self.mass_weight * local.square().mean()
             cells = torch.cat(states)[draws.rows(n * len(ends), n), :dim].detach()
             unsteady = (growth(cells, draws.rng.random()) - growth(cells, draws.rng.random())).var()
             total = total / len(ends) + self.steadiness * unsteady
@@ -110,11 +102,9 @@ class DeepRUOT(Unbalanced):
             total = reconstruction(draws, 1.0, recorded) + score_error(draws, 1.0) * unit
             points = torch.cat(visited)
             x, log_weights, t = points[draws.rows(len(points), 2 * n)].split([dim, 1, 1], 1)
-            (v, divergence), (score, change), g = (
-                flow.with_divergence(x, t, flow.loops()),
-                log_p.derivatives(x, t),
-                growth(x, t),
-            )
+            v, divergence = flow.with_divergence(x, t, flow.loops())
+            score, change = log_p.derivatives(x, t)
+            g = growth(x, t)
             level = log_p(x, t) - log_p(visited[0][:, :dim], 0.0).mean()
             fisher = noise**2 * score.square().sum(1, keepdim=True) - 2 * noise * (1 + level) * g
             residual = change + (v * score).sum(1, keepdim=True) + divergence - g
@@ -134,7 +124,7 @@ class DeepRUOT(Unbalanced):
         gentle = self.with_settings(learning_rate=self.learning_rate / 30, patience=-(-self.patience // 3))
         records.append(gentle.optimise([flow, growth, log_p], whole, draws))
         return Learned(
-            Diagnostics.combine(records),
+            in_turn(records),
             lambda x, t: flow(x, t) + noise * log_p.gradient(x, t),
             growth,
             flow=flow,

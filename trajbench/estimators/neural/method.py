@@ -18,7 +18,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, VelocityKind
 from trajbench.estimators.base import setting
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.trained import BRIEF, Trained, own_default
+from trajbench.estimators.trained import BRIEF, Trained, in_turn, own_default
 from trajbench.fits.decoded import Coder, Decoded, LinearCoder
 from trajbench.fits.dynamics import DYNAMICS_OUTPUTS, Dynamics
 from trajbench.fits.fit import Solution
@@ -125,8 +125,8 @@ class NeuralDynamics(Trained):
             course = Course(data if coder is None else coder.encoded(data), priors)
             learned = self.learn(course, draws)
         part = NetworkDynamics(course, learned, self, draws)
-        diagnostics = Diagnostics.combine([learned.diagnostics, *([coder.diagnostics] if coder else [])])
-        diagnostics = replace(diagnostics, loss=learned.diagnostics.loss, chosen=learned.chosen)
+        stages = [coder.diagnostics, learned.diagnostics] if coder else [learned.diagnostics]
+        diagnostics = replace(in_turn(stages), chosen=learned.chosen)
         return Solution(
             [part if coder is None else Decoded(part, coder)], self.kind, part.sigma or None, diagnostics
         )

@@ -12,14 +12,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from trajbench.core import checks
-from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import FIXED, own_default
+from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.fits.decoded import Coder, LinearCoder
 from trajbench.numerics.absorbing import stationary_law
 from trajbench.numerics.cloud_losses import manifold_hinge, squared_distances, transport_cost, usual_reach
@@ -77,10 +76,8 @@ class MIOFlow(NeuralDynamics):
         distances = draws.tensor(geodesic_distances(as_array(cells).astype(float)))
 
         def loss(draws: Draws, _: float) -> Tensor:
-            rows, x = (
-                draws.rows(len(cells), self.batch_size),
-                others[draws.rows(len(others), self.batch_size)],
-            )
+            rows = draws.rows(len(cells), self.batch_size)
+            x = others[draws.rows(len(others), self.batch_size)]
             codes = coder.codes(cells[rows])
             stress = (
                 ((squared_distances(codes, codes) + 1e-4).sqrt() - distances[rows][:, rows]).square().mean()
@@ -91,11 +88,9 @@ class MIOFlow(NeuralDynamics):
         return coder
 
     def learn(self, course: Course, draws: Draws) -> Learned:
-        flow, n, cells = (
-            VectorField(draws, course.dim, self.width),
-            self.batch_size,
-            course.points(course.landmarks(_LANDMARKS)),
-        )
+        flow = VectorField(draws, course.dim, self.width)
+        n = self.batch_size
+        cells = course.points(course.landmarks(_LANDMARKS))
         # Across a gap between the snapshots, the hinge would only hurry the cells.
         reach, on_the_way, cells = usual_reach(cells), _is_one_piece(cells), draws.tensor(cells)
 
@@ -107,10 +102,8 @@ class MIOFlow(NeuralDynamics):
                 return torch.cat([v := flow(x, t), v.square().sum(1, keepdim=True)], 1)
 
             if is_local:
-                start, n_steps = (
-                    torch.cat([course.batch(draws, k - 1, n) for k in ends]),
-                    steps_for(course.gaps.max(), self.n_steps),
-                )
+                start = torch.cat([course.batch(draws, k - 1, n) for k in ends])
+                n_steps = steps_for(course.gaps.max(), self.n_steps)
                 states = integrate(
                     midpoint, slope, pad(start, (0, 1)), *course.bounds(draws, ends, n), n_steps
                 ).chunk(len(ends))
@@ -131,7 +124,7 @@ class MIOFlow(NeuralDynamics):
         second = self.with_settings(learning_rate=self.learning_rate / 5).optimise(
             [flow], partial(loss, False), draws
         )
-        return Learned(Diagnostics.combine([first, second]), flow)
+        return Learned(in_turn([first, second]), flow)
 
 
 def _is_one_piece(x: Array) -> bool:

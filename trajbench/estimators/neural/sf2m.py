@@ -47,10 +47,8 @@ class SF2M(NeuralDynamics):
     def learn(self, course: Course, draws: Draws) -> Learned:
         sigma = course.sigma
         bridges = Bridges.between_snapshots(course, draws, sigma * (self.coupling == "entropic"))
-        flow, score = (
-            Regressor(course, draws, self.width),
-            Regressor(course, draws, self.width, course.dim / course.spread / 3),
-        )
+        flow = Regressor(course, draws, self.width)
+        score = Regressor(course, draws, self.width, course.dim / course.spread / 3)
 
         def loss(draws: Draws, _: float) -> Tensor:
             at = bridges.draw(draws, self.batch_size, sigma)

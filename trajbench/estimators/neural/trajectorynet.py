@@ -19,7 +19,7 @@ from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
 from trajbench.estimators.neural.unbalanced import growth_network
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import FIXED, own_default
+from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.numerics.cloud_losses import manifold_hinge, usual_reach
 from trajbench.numerics.integrators import (
     guarded_runge_kutta,
@@ -115,26 +115,22 @@ class TrajectoryNet(NeuralDynamics):
 
         def loss(draws: Draws, _: float) -> Tensor:
             chosen = [*course.some_ends(draws)[::-1], 0]
-            rows, times = (
-                [course.rows(draws, k, self.batch_size) for k in chosen],
-                [course.times[k] for k in chosen],
-            )
+            rows = [course.rows(draws, k, self.batch_size) for k in chosen]
+            times = [course.times[k] for k in chosen]
             batches = [draws.tensor(course.points(r)) + jitter * draws.normal(len(r), dim) for r in rows]
             grown, logs, costs = (column.view(len(times), -1) for column in backwards(draws, batches, times))
             # A cell counts for its share of an ancestor, or the flow would gain by seeking out growth.
             total = ((-grown.detach()).softmax(1) * (costs - logs)).sum(1).mean()
             if (measured := course.data.velocity) is not None:
                 v = flow(torch.cat(batches), draws.tensor(np.repeat(times, self.batch_size)[:, None]))
-                v, seen = (
-                    v / (v.square().sum(1, keepdim=True) + 0.01).sqrt(),
-                    draws.tensor(measured[np.concatenate(rows)]),
-                )
+                v = v / (v.square().sum(1, keepdim=True) + 0.01).sqrt()
+                seen = draws.tensor(measured[np.concatenate(rows)])
                 total = total + self.velocity_weight * (1 - (v * nn.functional.normalize(seen)).sum(1).mean())
             return total
 
         records.append(self.optimise([flow, base], loss, draws, floor=dim**0.5))
         return Learned(
-            Diagnostics.combine(records),
+            in_turn(records),
             flow,
             growth,
             log_density=lambda x, t: sum(backwards(draws, [x], [t])[:2]),
@@ -143,11 +139,9 @@ class TrajectoryNet(NeuralDynamics):
 
     def _growth(self, course: Course, draws: Draws) -> tuple[Any, list[Diagnostics]]:
         """A rate regressed on each cell's row sum along its way, and on the population's elsewhere."""
-        ways, rises, rate = (
-            [],
-            np.diff(np.log(course.masses)),
-            growth_network(course, draws, self.width),
-        )
+        ways = []
+        rises = np.diff(np.log(course.masses))
+        rate = growth_network(course, draws, self.width)
         for k, gap in enumerate(course.gaps):
             x, y = (course.points(course.spread_out(k + j, BLOCK)) for j in (0, 1))
             epsilon = 0.02 * course.spread**2

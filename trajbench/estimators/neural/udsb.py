@@ -19,7 +19,7 @@ from trajbench.estimators.neural.bridges import BLOCK, Bridges, Regressor, paire
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import FIXED, own_default
+from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.fits.masses import interval_of
 from trajbench.numerics.cloud_losses import (
     nearest_rows,
@@ -98,7 +98,7 @@ class UDSB(NeuralDynamics):
         for _ in range(self.rounds):
             records += [reverse(forwards, backwards, 1), reverse(backwards, forwards, -1)]
         Paths(course, draws, forwards, 1, self.n_steps, ferryman)
-        return Learned(Diagnostics.combine(records), forwards, ferryman.rate)
+        return Learned(in_turn(records), forwards, ferryman.rate)
 
 
 class Ferryman:

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from trajbench.core import checks
-from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import BRIEF, FIXED, own_default
+from trajbench.estimators.trained import BRIEF, FIXED, in_turn, own_default
 from trajbench.estimators.velocity.network import Learned, Network, Portraits, VelocityNetwork
 from trajbench.numerics.kinetics import relax
 from trajbench.numerics.networks import Draws
@@ -59,7 +58,7 @@ class CellDancer(VelocityNetwork):
         first = tutor.train(starts.parameters(), lambda _: (starts(points) - rates).square().mean(), floor=1)
         network = Model(cells, self, starts)
         second = self.train(network.stack.parameters(), network.loss, most=self.steps_allowed(cells))
-        diagnostics = Diagnostics.combine([first, second])
+        diagnostics = in_turn([first, second])
         return Learned(
             network, diagnostics, network.tables("velocity")[0], by_cell=("alpha", "beta", "gamma")
         )

@@ -88,10 +88,8 @@ class Model(Network):
         self.u, self.s, draws, n_genes = cells.u[rows], cells.s[rows], cells.draws, cells.u.shape[1]
         self.graph, self.steps = Convolution(neighbours.union(), draws), Steps(self.s, neighbours, draws)
         self.seen = [None if (table > 0).all() else (table > 0).float() for table in (self.u, self.s)]
-        self.first, self.second = (
-            draws.linear(2 * n_genes, settings.width),
-            draws.linear(settings.width, settings.width),
-        )
+        self.first = draws.linear(2 * n_genes, settings.width)
+        self.second = draws.linear(settings.width, settings.width)
         self.last = draws.linear(settings.width, 2 * n_genes, 0.1)
         self.centre, self.settled = torch.cat([self.u.mean(0), self.s.mean(0)]), torch.empty(0)
 

@@ -84,18 +84,14 @@ class Model(Network):
         self.splicing = draws.linear(2 * size, size)
         self.regulation = draws.mlp([size + 2 * _HIDDEN, width, _HIDDEN], nn.ELU)
         self.origin = draws.parameter(np.zeros(2 * size))
-        self.log_sd, self.latent_log_sd = (
-            draws.parameter(np.full(n_genes, -1.0)),
-            draws.parameter(np.zeros(size)),
-        )
+        self.log_sd = draws.parameter(np.full(n_genes, -1.0))
+        self.latent_log_sd = draws.parameter(np.zeros(size))
 
     def slope(self, state: Tensor, branch: Tensor) -> Tensor:
         size = self.settings.n_latent
         u, s, control = state.split([size, size, _HIDDEN], 1)
-        du, dr = (
-            self.transcription(torch.cat([u, control], 1)),
-            self.regulation(torch.cat([s, control, branch], 1)),
-        )
+        du = self.transcription(torch.cat([u, control], 1))
+        dr = self.regulation(torch.cat([s, control, branch], 1))
         return torch.cat([du, self.splicing(state[:, : 2 * size]), dr], 1)
 
     def follow(self, time: Tensor, branch: Tensor) -> Tensor:

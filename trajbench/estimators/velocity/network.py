@@ -139,10 +139,8 @@ class VelocityNetwork(SplicingMethod, Trained):
         neighbours = self.neighbours(data)
         moments = self.moments(data, neighbours)
         columns, found = self.screened(moments)
-        space, (spliced, unspliced) = (
-            diffusion_space(moments.graph, rng),
-            off_the_line(moments, columns, found),
-        )
+        space = diffusion_space(moments.graph, rng)
+        spliced, unspliced = off_the_line(moments, columns, found)
         root = starting_cell(space, spliced, unspliced) if priors.root is None else priors.root
         unspliced += found["ratio"].astype(np.float32) * spliced
         ranks = np.argsort(np.argsort(time_from(space, root), kind="stable")) / (len(data) - 1)

@@ -9,11 +9,10 @@ from scipy.spatial.distance import cdist
 from torch import Tensor, nn
 
 from trajbench.core import checks
-from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.trained import BRIEF, FIXED, own_default
+from trajbench.estimators.trained import BRIEF, FIXED, in_turn, own_default
 from trajbench.estimators.velocity.network import Learned, Network, Portraits, VelocityNetwork, relaxed
 from trajbench.numerics.networks import normal_loss
 
@@ -66,7 +65,7 @@ class VeloVAE(VelocityNetwork):
         alpha, beta, gamma = network.log_rates.exp()
         return Learned(
             network,
-            Diagnostics.combine([first, second]),
+            in_turn([first, second]),
             rates,
             {"alpha": alpha * network.scales[1], "beta": beta, "gamma": gamma, "scaling": network.scaling},
             time / _END,
@@ -123,10 +122,8 @@ class Model(Network):
         rows = self.draws.rows(len(self.cells), self.settings.batch_size)
         clock, code = self.encode(rows)
         centred = torch.stack([clock[:, 0] - self.prior[rows], clock[:, 1]], 1)
-        (offset, time_cost), (state, state_cost) = (
-            self.draws.gaussian(centred, 0.05 * _END),
-            self.draws.gaussian(code),
-        )
+        offset, time_cost = self.draws.gaussian(centred, 0.05 * _END)
+        state, state_cost = self.draws.gaussian(code)
         time = offset[:, 0] + self.prior[rows]
         time = warmth * time + (1 - warmth) * self.guide[rows]
         induced, other = (
