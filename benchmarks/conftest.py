@@ -43,6 +43,11 @@ def with_peak_memory(function):
 
 
 @pytest.fixture
+def peak_memory():
+    return with_peak_memory
+
+
+@pytest.fixture
 def one_core():
     threads = numba.get_num_threads()
     numba.set_num_threads(1)

@@ -5,7 +5,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from conftest import with_peak_memory
 
 import trajbench as tb
 from trajbench.numerics.networks import one_thread
@@ -100,14 +99,14 @@ def test_default(race, name):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_memory(record, name):
+def test_memory(record, peak_memory, name):
     """Of 20 steps of each stage, beyond the cells in standard units. 500,000 cells are 200 MB."""
     method, rng, peaks = tb.estimator(name, max_iter=20), np.random.default_rng(0), []
     for n in (500, 50_000, 500_000):
         time = np.repeat(np.linspace(0, 1, 5), n // 5)
         data = tb.Snapshots((rng.normal(size=(n, 50)) + time[:, None]) / 7.5, time)
-        peaks.append(with_peak_memory(lambda data=data: method.solve(data, tb.Priors(sigma=0.1), rng))[1])
+        peaks.append(peak_memory(lambda data=data: method.solve(data, tb.Priors(sigma=0.1), rng))[1])
     record(
         f"{name}, 500,000 cells x 50 axes", "trajbench", np.nan, peaks[2], f"{peaks[1]:.0f} MB for 50,000", 1
     )
-    assert peaks[2] < peaks[1] + 100
+    assert peaks[2] < peaks[1] + (300 if name == "mioflow" else 100)  # it holds the cells' codes too

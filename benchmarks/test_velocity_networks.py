@@ -64,11 +64,12 @@ def test_network(race, record, course, tmp_path, name):
         record(problem, "authors", seconds, None, accuracy(rates), 1)
 
 
-@pytest.mark.parametrize("name", ["dynamo", "graphvelo"])
-def test_field(race, record, course, tmp_path, name):
+@pytest.mark.parametrize(("name", "dim"), [("dynamo", 2), ("dynamo", 30), ("graphvelo", 30)])
+def test_field(race, record, course, tmp_path, name, dim):
     """From the true velocities with noise of half their size. GraphVelo solves its authors' very problem."""
     simulation, _, given = course
-    problem, true = f"{name}, 2,000 cells x 30 axes", simulation.truth.velocity()
+    problem, true = f"{name}, 2,000 cells x {dim} axes", simulation.truth.velocity()[:, :dim]
+    given = given | {"x": given["x"][:, :dim]}
     noisy = true + 0.5 * np.sqrt(np.mean(true**2)) * np.random.default_rng(0).normal(size=true.shape)
     data, method = tb.Snapshots(given["x"], velocity=noisy), tb.estimator(name, rescale=name == "dynamo")
 

@@ -270,3 +270,4 @@ def test_tfvelo_reads_only_totals_and_follows_the_networks_signs():
     )
     assert gene_correlation(fit.gene_velocity()[:, :4], true) > 0.99
     assert fit.regulation().max() == 0
+    assert fit.gene_parameters()["level"].to_numpy() == pytest.approx(3, abs=0.05)

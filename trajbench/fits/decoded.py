@@ -10,6 +10,7 @@ from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 
+_BLOCK, _MOMENT = 8192, 1e-3
 _SAME_IN_BOTH = ("fates", "coupling", "growth", "mass", "potential")
 
 
@@ -29,10 +30,14 @@ class Coder(ABC):
         """The velocities in x of moving codes."""
 
     def encoded(self, data: Snapshots) -> Snapshots:
-        codes = self.encode(data.x)
-        velocity = (
-            None if data.velocity is None else (self.encode(data.x + 1e-3 * data.velocity) - codes) / 1e-3
-        )
+        codes = np.empty((len(data), self.encode(data.x[:1]).shape[1]))
+        velocity = None if data.velocity is None else np.empty_like(codes)
+        for rows in (slice(lo, lo + _BLOCK) for lo in range(0, len(data), _BLOCK)):
+            codes[rows] = self.encode(data.x[rows])
+            if velocity is not None and data.velocity is not None:
+                velocity[rows] = (
+                    self.encode(data.x[rows] + _MOMENT * data.velocity[rows]) - codes[rows]
+                ) / _MOMENT
         return Snapshots(codes, data.time, labels=data.labels, velocity=velocity, copy=False)
 
 

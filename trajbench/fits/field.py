@@ -208,8 +208,7 @@ class Field:
             return fokker_planck.steady(drift, sigma, grid, self._growth if growth else None)
         rng, kept = checks.generator(rng), []
         x = self.cells[rng.integers(len(self.cells), size=_WALKERS)]
-        fastest = np.linalg.norm(self.jacobian(x[:100]), 2, axis=(1, 2)).max() + stiffness
-        step = 0.2 / (fastest + sigma**2 / self._scale**2)
+        step = 0.2 / (self._fastest_rate(x[:100], rng) + stiffness + sigma**2 / self._scale**2)
         for k in range(_WALK):
             x = x + step * drift(x) + sigma * np.sqrt(step) * rng.standard_normal(x.shape)
             if not np.abs(x - self.cells[0]).max() < 1e3 * self._scale:
@@ -230,6 +229,13 @@ class Field:
         sizes = np.linalg.norm(vectors, axis=1, keepdims=True) / (_STEP * self._scale)
         steps = vectors / np.where(sizes > 0, sizes, 1)
         return (self(x + steps) - self(x - steps)) * sizes / 2
+
+    def _fastest_rate(self, x: Array, rng: np.random.Generator) -> float:
+        """About the largest eigenvalue of the Jacobians, by power iteration."""
+        vectors = rng.standard_normal(x.shape)
+        for _ in range(8):
+            vectors = self._along(x, vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-300))
+        return float(np.linalg.norm(vectors, axis=1).max())
 
     def _of_jacobians(self, x: Array, reduce: Function) -> Array:
         def slopes(block: Array) -> Array:

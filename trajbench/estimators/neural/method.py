@@ -140,7 +140,10 @@ class NetworkDynamics(Dynamics):
         noise = learned.noise and partial(self._value, learned.noise, -0.5)
         sigma = (course.priors.sigma or 0.0) if settings.kind == "drift" else 0.0
         if noise:
-            sigma = float(np.sqrt(np.mean(course.data.at_cells(noise) ** 2)))
+            sizes = [
+                noise(course.data.x[course.spread_out(k, 1000)], t) for k, t in enumerate(course.data.times)
+            ]
+            sigma = float(np.sqrt(np.mean(np.concatenate(sizes) ** 2)))
         super().__init__(
             course.data,
             course.priors,

@@ -55,7 +55,7 @@ class TIGON(Unbalanced):
     batch_size: int = own_default("batch_size", 64)
     patience: int = own_default("patience", 80)
     tol: float = own_default("tol", 0.01)
-    action: float = setting(0.02, checks.between(0))
+    action: float = setting(0.005, checks.between(0))
     warm_up: int = setting(300, checks.whole(0))
 
     def learn(self, course: Course, draws: Draws) -> Learned:

@@ -9,13 +9,13 @@ from scipy import sparse
 from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import LAYERS, Snapshots
-from trajbench.core.types import Array, Matrix
+from trajbench.core.types import Array, Matrix, Seed
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.estimators.velocity.splicing import solution
 from trajbench.fits.direct import Direct
-from trajbench.fits.fit import Solution
+from trajbench.fits.fit import Fit, Solution
 from trajbench.fits.kinetics import KINETICS_OUTPUTS, Kinetics, stage_of, stages
 from trajbench.numerics.ellipses import fit_target, phases
 from trajbench.numerics.moments import Moments
@@ -66,6 +66,11 @@ class TFvelo(GraphMethod):
         if (size := priors.network.shape[0]) != n_genes:
             return f"needs a network of the data's {n_genes} genes, but it has {size}"
         return None if _links(priors).nnz else "needs a network in which one gene regulates another"
+
+    def fit(self, data: Snapshots, priors: Priors | None = None, rng: Seed = None) -> Fit:
+        """An x that stands for the genes must keep its units, as a gene matrix does."""
+        bare = isinstance(data, Snapshots) and data.genes is None
+        return super().fit(data.replace(expression=data.x) if bare else data, priors, rng)
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         neighbours, links, total = self.neighbours(data), _links(priors), _total(data)
@@ -132,7 +137,7 @@ class TFvelo(GraphMethod):
 def _total(data: Snapshots) -> Matrix:
     if data.genes is data.spliced is not None and data.unspliced is not None:
         return data.spliced + data.unspliced
-    return data.x if data.genes is None else data.genes
+    return data.genes
 
 
 def _links(priors: Priors) -> Matrix:
