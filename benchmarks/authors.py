@@ -81,7 +81,8 @@ def dynamo(cells):
     x, v = cells.obsm["X_pca"].astype(float), cells.obsm["velocity"]
     SparseVFC(x[:100], v[:100], None, M=10, MaxIter=1)
     yield
-    yield SparseVFC(x, v, None, M=max(50, len(x) // 20), MaxIter=30)["V"]
+    speed = np.sqrt(np.square(v).sum(axis=1).mean())  # its defaults suit velocities of about 1
+    yield speed * SparseVFC(x, v / speed, None, M=max(50, len(x) // 20), MaxIter=30)["V"]
 
 
 def graphvelo(cells):
