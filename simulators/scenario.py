@@ -88,8 +88,14 @@ class Scenario:
         """The process, the times, the number of cells at each, and the held-out times."""
         process = self.process if isinstance(self.process, Process) else self.process(rng)
         times, sizes = self.design.schedule(process.duration)
-        if process.equation.migration is not None and self.design.pooled:
-            raise InputError("Slices cannot be pooled, because each has a frame of its own.")
+        if (
+            process.equation.migration is not None
+            and self.design.pooled
+            and (self.slices.rotation or self.slices.shift)
+        ):
+            raise InputError(
+                "Slices cannot be pooled while each has a frame of its own. Set rotation and shift to 0."
+            )
         return process, times, sizes, self.design.held_out_times(times)
 
     def simulate(self, rng: Seed = None) -> Simulation:

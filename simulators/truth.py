@@ -10,7 +10,9 @@ import numpy as np
 
 from trajbench.core import checks
 from trajbench.core.errors import InputError, NotOffered
+from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed
+from trajbench.numerics.clustering import means
 from trajbench.numerics.landscapes import Landscape, of_law
 
 from .observation import Instrument
@@ -48,7 +50,7 @@ class SimulatedTruth:
             "gene_velocity": self.process.kinetics and self.instrument.has_layers,
             "lineage": self.process.equation.rates,
             "topology": self.process.topology,
-            **dict.fromkeys(("aligned", "migration", "motions"), self.frames),
+            **dict.fromkeys(("aligned", "migration", "motions", "tissue"), self.frames),
         }
         always = {"marginal", "paths", "pseudotime", "velocity", "growth", "mass"}
         return frozenset(always | {name for name, present in optional.items() if present})
@@ -62,16 +64,28 @@ class SimulatedTruth:
         return float(f"{np.sqrt(np.mean(squares)):.10g}") if squares else None
 
     def marginal(self, t: float, n: int, rng: Seed = None) -> Array:
+        return self._drawn(t, n, rng)[0]
+
+    def tissue(self, t: float, n: int, rng: Seed = None) -> Snapshots:
+        self._require("tissue")
+        x, positions = self._drawn(t, n, rng)
+        return Snapshots(x, np.full(n, t), spatial=positions)
+
+    def _drawn(self, t: float, n: int, rng: Seed) -> tuple[Array, Array]:
+        """New rows as measured, and any positions."""
         t, n, rng = self._within(t)[0], checks.count("n", n), checks.generator(rng)
         if not (self.frames and self.slices.spot_size):
-            return self._measured(law(self.process, t, n, rng), rng)
+            cells = law(self.process, t, n, rng)
+            return self._measured(cells, rng), cells[:, self.process.space]
         # Spots are drawn from tissues as crowded as the nearest observed one.
         nearest = self.sample.time[np.argmin(np.abs(self.sample.time - t))]
         crowd, spots = int((self.sample.time == nearest).sum() / self.slices.overlap), list[Array]()
         while sum(map(len, spots)) < n:
             cells = law(self.process, t, crowd, rng)
-            spots.append(self._measured(cells, rng, self.slices.spots(cells[:, self.process.space], rng)))
-        return rng.permutation(np.vstack(spots))[:n]
+            rows = self.slices.spots(positions := cells[:, self.process.space], rng)
+            spots.append(np.hstack([self._measured(cells, rng, rows), means(positions, rows)]))
+        drawn, axes = rng.permutation(np.vstack(spots))[:n], self.process.n_axes - self.process.dim
+        return drawn[:, :-axes], drawn[:, -axes:]
 
     def paths(self, times: Any, n: int, rng: Seed = None) -> Array:
         rng, measured = checks.generator(rng), []

@@ -1,6 +1,7 @@
 """Inputs that several tests, and the benchmarks, share."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 import trajbench as tb
@@ -62,8 +63,9 @@ def clusters(n, dim=30, seed=2027):
 
 
 def total_variation(fit, other):
-    """Between two fits' couplings of the times 0 and 1."""
-    return np.abs(fit.coupling(0, 1).to_array() - other.coupling(0, 1).to_array()).sum() / 2
+    """Between two fits' couplings of the first two times."""
+    times = fit.data.times[:2]
+    return np.abs(fit.coupling(*times).to_array() - other.coupling(*times).to_array()).sum() / 2
 
 
 def transport_cost(coupling, x, y):
@@ -107,3 +109,21 @@ def chain_of(walk, x=None, n_macrostates=None, **priors):
 
     x = np.arange(walk.shape[0]) if x is None else x
     return Given(rescale=False).fit(tb.Snapshots(x), tb.Priors(**priors), rng=0)
+
+
+def two_slices(n, name="spreading", seed=2027):
+    """Two slices a quarter of the course apart, each in a frame of its own."""
+    return tb.simulate(name, rng=seed, times=[0.0, 0.25], duration=0.25, n_cells=n)
+
+
+def paste_problem(data):
+    """The matrices of `paste`'s default objective on two slices: C, D and D'."""
+    cost, places = cdist(*data.clouds, "sqeuclidean"), [data.spatial[rows] for rows in data.rows_by_time]
+    radius = np.sqrt(sum(z.var(axis=0).sum() * len(z) for z in places) / len(data))
+    return cost / cost.mean(), *(cdist(z, z) / radius for z in places)
+
+
+def fused_objective(plan, cost, first, second, alpha=0.5):
+    p, q = plan.sum(axis=1), plan.sum(axis=0)
+    distortion = p @ first**2 @ p + q @ second**2 @ q - 2 * (first @ plan * (plan @ second)).sum()
+    return (1 - alpha) * (cost * plan).sum() + alpha * distortion

@@ -13,6 +13,8 @@ from ..fields import hill_rate, linear, switched_rate
 from ..process import Process
 from ..scenario import Scenario
 from ..slices import Slices
+from ..splicing import Kinetics
+from .rna import SEQUENCING, driven_by, fork, gene_rates
 
 _FRAMES = "A net shift or turn of the whole tissue between slices cannot be identified."
 # Unequal lobes, so that no rotation or mirror maps the tissue on to itself.
@@ -79,6 +81,29 @@ def _wave(axes: int) -> Process:
     )
 
 
+def _splicing_wave(axes: int, rng: np.random.Generator) -> Process:
+    """Each gene comes on or goes off at its own stage of the change."""
+    alpha, beta, gamma = gene_rates(rng, speed=15.0)
+    slopes = 4 * rng.choice([-1, 1], (1, len(alpha)))
+    transcription = driven_by(alpha, slopes, -slopes[0] * rng.uniform(0.3, 1.7, len(alpha)))
+    return replace(
+        _wave(axes), kinetics=Kinetics(transcription=transcription, splicing=beta, degradation=gamma)
+    )
+
+
+def _outgrowth(axes: int, rng: np.random.Generator) -> Process:
+    """Cells leave a source along the first axis of space, and each branch of a fork turns its own way."""
+    process = fork(rng)
+    return replace(
+        process,
+        migration=linear(np.outer(np.eye(axes)[1], [0, 1.5]), offset=3 * np.eye(axes)[0]),
+        sigma=[process.sigma] * 2 + [0.15] * axes,
+        start=lambda n, rng: np.hstack(
+            [np.tile(process.start, (n, 1)), 0.15 * rng.standard_normal((n, axes))]
+        ),
+    )
+
+
 def _rectangle(axes: int, n: int, rng: np.random.Generator) -> Array:
     """Equal numbers of outer, inner and background cells."""
     group = rng.integers(3, size=n)
@@ -131,6 +156,21 @@ def _family(axes: int) -> dict[str, Scenario]:
             design=design,
             summary="A wave of differentiation through cells that stand still",
             identifies=f"Expression suggests migration; the fixed shape shows that there is none. {_FRAMES}",
+        ),
+        "wave-splicing": Scenario(
+            partial(_splicing_wave, axes),
+            SEQUENCING,
+            Design(n_times=5, n_cells=400),
+            summary="That wave, measured as spliced and unspliced counts",
+            identifies=f"RNA suggests migration; the fixed shape shows that there is none. {_FRAMES}",
+        ),
+        "outgrowth": Scenario(
+            partial(_outgrowth, axes),
+            SEQUENCING,
+            Design(n_times=100, n_cells=15, pooled=True),
+            Slices(rotation=0, shift=0),
+            summary="One slice of cells that leave a source and part ways as they differentiate",
+            identifies="One slice cannot tell moving cells from a moving pattern, and gives no speed.",
         ),
         "partial-overlap": spreading.changed(
             overlap=0.7,

@@ -152,3 +152,21 @@ def test_tfvelo_on_a_ring_of_repressors():
 def test_unitvelo_where_every_gene_only_rises():
     skill = mean_scores(partial(tb.simulate, "splicing-boost", n_cells=6), ["unitvelo"])["skill"]
     assert (skill.sel(estimator="unitvelo", metric=["gene_sign", "drift_cosine"]) > 0.2).all()
+
+
+def test_aligners_on_a_tissue_that_spreads():
+    names = ["paste", "moscot-spatiotemporal", "dest-ot", "spatrack", "rigid-ot", "spateo", "stvcr"]
+    methods = {name: tb.estimator(name).with_preset("gate") for name in names}
+    results = mean_scores(partial(tb.simulate, "spreading", n_times=3, n_cells=400), methods, 3)
+    skill = results["skill"]
+    assert (skill.sel(estimator=names, metric=["alignment_error", "tissue_energy"]) > 0.5).all()
+    assert (skill.sel(estimator=["spateo", "stvcr"], metric="migration_error") > 0.2).all()
+    assert (skill.sel(estimator="dest-ot", metric="growth_correlation") > 0.2).all()
+
+
+def test_methods_for_one_slice_where_cells_move_as_they_differentiate():
+    names = ["stlearn", "stt", "spatrack", "topovelo", "isort"]
+    methods = {name: tb.estimator(name).with_preset("gate") for name in names}
+    skill = mean_scores(partial(tb.simulate, "outgrowth", n_cells=6, n_genes=120), methods)["skill"]
+    assert (skill.sel(estimator=names[:4], metric="drift_cosine") > 0.3).all()
+    assert (skill.sel(estimator=names[2:], metric="migration_cosine") > 0.3).all()

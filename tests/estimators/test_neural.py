@@ -184,25 +184,22 @@ def test_tigon_grows_a_still_cloud_so_that_the_root_of_its_mass_is_linear():
 
 
 @slow
-def test_on_brownian_data_deepruot_finds_no_drift_half_way_between_snapshots():
+def test_on_brownian_data_deepruot_finds_no_drift():
     data = gaussians([0, 0, 0], [1, 2, 3])
     fit = tb.estimator("deepruot").fit(data, tb.Priors(sigma=1.0), rng=0)
     for t in (0.5, 1.5):
         assert slope(fit.flow, t) == pytest.approx(0.5 / (1 + t), abs=0.06)
-        assert slope(fit.drift, t) == pytest.approx(0, abs=0.06)
+    assert [slope(fit.drift, t) for t in (0.1, 0.5, 0.9, 1.5)] == pytest.approx([0] * 4, abs=0.06)
     rows = data.rows_by_time[1]
     assert np.polyfit(data.x[rows, 0] ** 2, fit.potential()[rows], 1)[0] == pytest.approx(1 / 4, abs=0.05)
 
 
 @slow
-@pytest.mark.xfail(
-    strict=True, reason="Their speed within an interval is uneven: the action is too light to settle it."
-)
-@pytest.mark.parametrize("name", ["tigon", "deepruot"])
-def test_on_brownian_data_the_flow_is_right_at_all_times(name):
-    fit = tb.estimator(name).fit(gaussians([0, 0, 0], [1, 2, 3]), tb.Priors(sigma=1.0), rng=0)
-    times, flow = np.array([0.1, 0.5, 0.9, 1.5]), fit.drift if name == "tigon" else fit.flow
-    assert [slope(flow, t) for t in times] == pytest.approx(0.5 / (1 + times), abs=0.06)
+def test_on_brownian_data_tigon_spreads_the_cells_along_straight_lines():
+    fit = tb.estimator("tigon").fit(gaussians([0, 0, 0], [1, 2, 3]), rng=0)
+    times = np.array([0.1, 0.5, 0.9])
+    assert [slope(fit.drift, t) for t in times] == pytest.approx(1 / (1 / (np.sqrt(2) - 1) + times), abs=0.1)
+    assert [fit.marginal(t, 20_000, 0).var() for t in (1, 2)] == pytest.approx([2, 3], rel=0.15)
 
 
 @slow

@@ -71,11 +71,23 @@ _BUILT_IN = {
     "tigon": "neural.tigon:TIGON",
     "udsb": "neural.udsb:UDSB",
     "deepruot": "neural.deepruot:DeepRUOT",
+    "stlearn": "spatial.stlearn:StLearn",
+    "stt": "spatial.stt:STT",
+    "spatrack": "spatial.spatrack:SpaTrack",
+    "isort": "spatial.isort:ISORT",
+    "topovelo": "spatial.topovelo:TopoVelo",
+    "paste": "spatial.paste:PASTE",
+    "moscot-spatiotemporal": "spatial.moscot_spatiotemporal:MoscotSpatiotemporal",
+    "dest-ot": "spatial.dest_ot:DeSTOT",
+    "spateo": "spatial.spateo:Spateo",
+    "rigid-ot": "spatial.rigid_ot:RigidOT",
+    "stvcr": "spatial.stvcr:STVCR",
 }
 # The authors' own packages. They run only when they are named.
 PEERS = {
     "peer:wot": "peers.wot:PeerWOT",
     "peer:moscot": "peers.moscot:PeerMoscot",
+    "peer:moscot-spatiotemporal": "peers.moscot_spatiotemporal:PeerSpatiotemporal",
     "peer:gwot": "peers.gwot:PeerGWOT",
     "peer:scanpy": "peers.scanpy:PeerScanpy",
     "peer:palantir": "peers.palantir:PeerPalantir",
@@ -110,6 +122,11 @@ def control_names() -> list[str]:
     """The names of the estimators that set the null of a benchmark."""
     own = [name for name, home in _BUILT_IN.items() if home.startswith("controls.")]
     return own + [name for name, cls in _registered.items() if cls.family == "controls"]
+
+
+def families() -> set[str]:
+    """Those of the built-in and registered estimators."""
+    return {home.partition(".")[0] for home in _BUILT_IN.values()} | {c.family for c in _registered.values()}
 
 
 def estimator_names() -> list[str]:

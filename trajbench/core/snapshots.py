@@ -144,6 +144,11 @@ class Snapshots:
         order = np.argsort(self.time, kind="stable")
         return np.split(order, np.searchsorted(self.time[order], self.times[1:]))
 
+    @property
+    def slices(self) -> list[Array]:
+        """The rows that share a frame of positions: those of each time, or all if there are no times."""
+        return self.rows_by_time or [np.arange(self.n_cells)]
+
     @cached_property
     def snapshot_of(self) -> Array:
         """(cells,) the position in `times` of each cell's time."""

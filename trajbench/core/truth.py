@@ -67,6 +67,9 @@ class Truth(Protocol):
     def migration(self) -> Array:
         """(cells, 2 or 3) velocity in that frame."""
 
+    def tissue(self, t: float, n: int, rng: Seed = None) -> Snapshots:
+        """The cells of `marginal` with their positions in that frame."""
+
     def motions(self) -> tuple[Array, Array]:
         """Each slice's rotation R and shift: the observed positions are ``aligned @ R.T + shift``."""
 

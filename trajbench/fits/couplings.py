@@ -44,6 +44,8 @@ class Couplings:
         One for each time. By default the observed cells, equally weighted.
     """
 
+    fate_axes: slice | None = None  # those of x by which a point gets its fate, if not all
+
     def __init__(
         self,
         data: Snapshots,
@@ -93,7 +95,7 @@ class Couplings:
         return [head.scaled(-logsumexp(head.log_row_mass)), *(step.transition() for step in rest)]
 
     def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
-        states = TerminalStates.of(self.data, self.priors)
+        states = TerminalStates.of(self.data, self.priors, self.fate_axes)
         tables = [states.indicators(self.supports[-1].points)]
         for i in reversed(range(len(self.plans))):
             if by_descendants:

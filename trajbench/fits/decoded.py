@@ -38,7 +38,9 @@ class Coder(ABC):
                 velocity[rows] = (
                     self.encode(data.x[rows] + _MOMENT * data.velocity[rows]) - codes[rows]
                 ) / _MOMENT
-        return Snapshots(codes, data.time, labels=data.labels, velocity=velocity, copy=False)
+        return Snapshots(
+            codes, data.time, spatial=data.spatial, labels=data.labels, velocity=velocity, copy=False
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,7 @@ class Dynamics:
     """
 
     extrapolates = True
+    fate_axes: slice | None = None  # those of x by which a point gets its fate, if not all
 
     def __init__(
         self,
@@ -97,7 +98,10 @@ class Dynamics:
         return np.stack(states[1:], axis=1)
 
     def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
-        states, rng = TerminalStates.of(self.data, self.priors), np.random.default_rng(self.seed)
+        states, rng = (
+            TerminalStates.of(self.data, self.priors, self.fate_axes),
+            np.random.default_rng(self.seed),
+        )
 
         def chances(x: Array, t: float) -> Array:
             starts = np.repeat(x, self.repeats, axis=0)

@@ -23,6 +23,7 @@ from trajbench.numerics.sampling import spread_rows
 
 Function = Callable[[Array], Array]
 _STEP, _LANDMARKS, _ENTRIES, _WALKERS, _WALK = 1e-3, 2000, 1 << 20, 1000, 1000
+_STRAIGHT = 1e-6  # a curvature, times the cells' radius
 
 
 class Field:
@@ -101,6 +102,17 @@ class Field:
         speeds[speeds == 0] = np.inf
         turn = self._along(x, f := f / speeds)
         return np.linalg.norm((turn - f * (f * turn).sum(axis=1, keepdims=True)) / speeds, axis=1)
+
+    def torsion(self, x: Any = None) -> Any:
+        """(points,) in 3 dimensions: the twist of each streamline. Masked where it is straight."""
+        if self.dim != 3:
+            raise InputError(f"Torsion needs 3 dimensions, but this field has {self.dim}.")
+        f = self(x := self._points(x))
+        normal = np.cross(f, self._along(x, f))
+        squares = np.square(normal).sum(axis=1)
+        straight = np.sqrt(squares) * self._scale <= _STRAIGHT * np.linalg.norm(f, axis=1) ** 3
+        twist = (normal * self._along(x, f, self.acceleration)).sum(axis=1)
+        return np.ma.masked_where(straight, twist / np.where(straight, 1, squares))
 
     def perturbation(
         self, values: Mapping[Any, float], finite: bool = False, in_genes: bool = False
@@ -224,11 +236,12 @@ class Field:
             raise InputError("This field has no noise of its own. Give sigma.")
         return checks.positive("sigma", self.sigma if sigma is None else sigma)
 
-    def _along(self, x: Array, vectors: Array) -> Array:
-        """J times a vector at each point."""
+    def _along(self, x: Array, vectors: Array, function: Function | None = None) -> Array:
+        """J times a vector at each point, or the same for another function."""
+        function = function or self
         sizes = np.linalg.norm(vectors, axis=1, keepdims=True) / (_STEP * self._scale)
         steps = vectors / np.where(sizes > 0, sizes, 1)
-        return (self(x + steps) - self(x - steps)) * sizes / 2
+        return (function(x + steps) - function(x - steps)) * sizes / 2
 
     def _fastest_rate(self, x: Array, rng: np.random.Generator) -> float:
         """About the largest eigenvalue of the Jacobians, by power iteration."""

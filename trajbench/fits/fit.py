@@ -15,6 +15,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed, VelocityKind
 from trajbench.fits import lineages
 from trajbench.fits.frame import Frame
+from trajbench.numerics.procrustes import procrustes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,10 @@ OUTPUTS = (
     "mass",
     "aligned",
     "migration",
+    "tissue",
+    "migration_field",
+    "positions_of",
+    "attention",
     "topology",
     "proportions",
     "flux",
@@ -275,8 +280,41 @@ class Fit:
         return self._per_cell("aligned") * self._frame.position
 
     def migration(self) -> Array:
-        """(cells, 2 or 3): velocity in space."""
+        """(cells, 2 or 3): velocity in space, in the frame of `aligned`. See `velocity_kind`."""
         return self._per_cell("migration") * self._frame.position / self._frame.duration
+
+    def motions(self) -> tuple[Array, Array]:
+        """Each slice's rotation R and shift: its given positions are ``aligned @ R.T + shift``."""
+        aligned, given = self.aligned(), np.asarray(self.data.spatial)
+        found = [procrustes(aligned[rows], given[rows]) for rows in self.data.slices]
+        return np.array([turn for turn, _ in found]), np.array([shift for _, shift in found])
+
+    def tissue(self, t: float, n: int = 1000, rng: Seed = None) -> Snapshots:
+        """`n` new cells at time `t`, with their x and their positions in the frame of `aligned`."""
+        x, z = self._output("tissue")(self._time(t), checks.count("n", n), checks.generator(rng))
+        return Snapshots(x * self._frame.length, np.full(n, t), spatial=z * self._frame.position)
+
+    def migration_field(self, t: float | None = None) -> "Field":
+        """Velocity as a function of aligned position at one time, by default the last, with its geometry."""
+        from trajbench.fits.field import Field
+
+        found, places = self._output("migration_field")(self._time(t))
+        length, time = self._frame.position, self._frame.duration
+        return Field(
+            lambda z: found(z / length) * length / time,
+            places * length,
+            jacobian=lambda z: found.jacobian(z / length) / time,
+            confined=True,
+        )
+
+    def positions_of(self, x: Any) -> Array:
+        """(points, 2 or 3): where cells with this expression would lie, in the frame of `aligned`."""
+        place = self._output("positions_of")
+        return place(checks.points("x", x, self.data.dim) / self._frame.length) * self._frame.position
+
+    def attention(self) -> Any:
+        """Sparse (cells, cells): the weight of each neighbour in a cell's transcription. Rows sum to 1."""
+        return self._between_cells("attention")
 
     def topology(self) -> Any:
         """The graph of states, as a list of edges between names."""

@@ -33,7 +33,7 @@ class Frame:
         if not rescale:
             return cls(order)
         duration = float(np.ptp(data.times)) if len(data.times) > 1 else 1.0
-        position = 1.0 if data.spatial is None else radius(data.spatial[order]) or 1.0
+        position = 1.0 if data.spatial is None else _slice_radius(data.spatial, data, order) or 1.0
         return cls(order, length, duration, position)
 
     def unit(self, length: float = 0, time: float = 0) -> float:
@@ -65,6 +65,14 @@ class Frame:
         out = np.empty_like(values)
         out[self.order] = values
         return out
+
+
+def _slice_radius(positions: Array, data: Snapshots, order: Array) -> float:
+    """The root mean square distance of a cell from its own slice's centre, which no frame changes."""
+    slices = np.split(order, np.cumsum([len(rows) for rows in data.rows_by_time[:-1]], dtype=int))
+    return float(
+        np.hypot.reduce([radius(positions[rows]) * np.sqrt(len(rows) / len(order)) for rows in slices])
+    )
 
 
 def _content_order(data: Snapshots, priors: Priors) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,10 +23,13 @@ class TerminalStates:
     rows: Array
     states: Array
     x: Array
+    axes: slice | None = None
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors) -> "TerminalStates":
-        """``priors.terminal``; else the labels of the last snapshot; else clusters of it."""
+    def of(cls, data: Snapshots, priors: Priors, axes: slice | None = None) -> "TerminalStates":
+        """``priors.terminal``; else the labels of the last snapshot; else clusters of it, on `axes`."""
+        if axes is not None:
+            return replace(cls.of(data.replace(x=data.x[:, axes], copy=False), priors), axes=axes)
         if priors.terminal is not None:
             return cls.named(priors.terminal, data.x)
         rows = data.rows_by_time[-1] if data.time is not None else np.arange(len(data))
@@ -45,7 +48,7 @@ class TerminalStates:
 
     def indicators(self, points: Array) -> Array:
         """(points, states): 1 for the state whose region holds each point."""
-        return np.eye(len(self.names))[self.states[nearest(points, self.x)]]
+        return np.eye(len(self.names))[self.states[nearest(points[:, self.axes or slice(None)], self.x)]]
 
     def payoffs(self, n_cells: int) -> Array:
         """(cells, states + 1): what a walk gains by ending at each cell. The last column is for giving up."""

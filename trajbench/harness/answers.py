@@ -6,6 +6,7 @@ import numpy as np
 
 from trajbench.core import checks
 from trajbench.core.errors import BadAnswer, InputError
+from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.execution.clock import Clock
 from trajbench.fits.fit import Fit
@@ -17,6 +18,7 @@ class Answers:
     def __init__(self, fit: Fit, clock: Clock, sees_time: bool) -> None:
         self._fit, self._clock, self._cells, self._dim = fit, clock, len(fit.data), fit.data.dim
         self.offers, self.velocity_kind = fit.offers, fit.velocity_kind
+        self._space = getattr(fit.data.spatial, "shape", ())
         self.saw_times = sees_time and fit.data.time is not None
 
     def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
@@ -36,6 +38,22 @@ class Answers:
 
     def growth(self) -> Array:
         return self._ask("growth", (self._cells,))
+
+    def aligned(self) -> Array:
+        return self._ask("aligned", self._space)
+
+    def migration(self) -> Array:
+        return self._ask("migration", self._space)
+
+    def tissue(self, t: float, n: int, rng: np.random.Generator) -> Snapshots:
+        try:
+            with self._clock.running("answer"):
+                cells = self._fit.tissue(t, n, rng)
+        except InputError as error:
+            raise BadAnswer(f"The answer for tissue is not valid: {error}") from None
+        if (cells.dim, np.asarray(cells.spatial).shape[1:]) != (self._dim, self._space[1:]):
+            raise BadAnswer("The answer for tissue does not have the data's features and axes.")
+        return cells
 
     def topology(self) -> list[tuple[Any, Any]]:
         with self._clock.running("answer"):

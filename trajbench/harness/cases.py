@@ -1,6 +1,6 @@
 """The data sets that estimators are fitted to, with what their answers are held against."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,12 +30,13 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A data set that each estimator is fitted to once."""
+    """A data set that each estimator is fitted to once. With `families`, only those and the controls are."""
 
     note: str
     data: Snapshots
     priors: Priors
     trials: Sequence[Trial]
+    families: Collection[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,7 +130,8 @@ class Fingerprints:
         if isinstance(value, Mapping) and type(value).__module__ == "builtins":
             return list(value.items())
         if isinstance(value, Field):
-            return [value.name, value.default, value.metadata]
+            # A check only refuses a value, or turns a name into the estimator that the instance then holds.
+            return [value.name, value.default, {k: v for k, v in value.metadata.items() if k != "check"}]
         if isinstance(value, MethodType):
             return [value.__func__, value.__self__]
         if isinstance(value, property):

@@ -14,7 +14,7 @@ import numpy as np
 
 from trajbench.core.errors import InputError, TrajbenchError
 from trajbench.execution.limits import Limits
-from trajbench.harness.tasks import Record
+from trajbench.harness.tasks import PICTURES, Record
 from trajbench.io.files import atomically
 
 FORMAT_VERSION = 1
@@ -92,13 +92,14 @@ class Ledger:
 
 def _plain(record: Record) -> dict[str, Any]:
     plain = {f.name: getattr(record, f.name) for f in fields(record)}
-    if (picture := record.picture) is not None:
-        plain["picture"] = [picture.shape, b64encode(picture.astype("<f4").tobytes()).decode()]
+    for name in PICTURES:
+        if (picture := plain.pop(name)) is not None:
+            plain[name] = [picture.shape, b64encode(picture.astype("<f4").tobytes()).decode()]
     return plain
 
 
 def _record(plain: dict[str, Any]) -> Record:
-    if plain["picture"] is not None:
-        shape, text = plain["picture"]
-        plain["picture"] = np.frombuffer(b64decode(text), "<f4").reshape(shape)
+    for name in filter(plain.get, PICTURES):
+        shape, text = plain[name]
+        plain[name] = np.frombuffer(b64decode(text), "<f4").reshape(shape)
     return Record(**plain)

@@ -12,13 +12,18 @@ from trajbench import __version__
 from trajbench.estimators.base import Estimator
 from trajbench.harness.cases import ORACLE
 from trajbench.harness.scores import METRICS
-from trajbench.harness.tasks import Record
+from trajbench.harness.tasks import PICTURES, Record
 
 FORMAT_VERSION = 2
 TASK = ("scenario", "estimator", "seed")
 _STANDARD_ERRORS = 3
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # in the repr of a function, and new in each process
-_OF_TASKS = [f.name for f in fields(Record) if f.name not in ("scores", "picture")]
+_OF_TASKS = [f.name for f in fields(Record) if f.name not in ("scores", *PICTURES)]
+_PICTURE_AXES = {
+    "picture": ("sample", "step", "axis"),
+    "tissue_map": ("mapped_cell", "map_column"),
+    "tissue_film": ("filmed_cell", "frame", "axis"),
+}
 
 
 def collect(
@@ -51,10 +56,7 @@ def collect(
         {
             "value": ((*TASK, "metric"), values.reshape(*shape, -1)),
             **{name: (TASK, np.reshape([getattr(r, name) for r in ordered], shape)) for name in _OF_TASKS},
-            "picture": (
-                ("scenario", "estimator", "sample", "step", "axis"),
-                _pictures(ordered[:: len(seeds)], shape),
-            ),
+            **_pictures(ordered[:: len(seeds)], shape),
             "note": ("scenario", list(notes.values())),
             **{k: ("scenario", list(v)) for k, v in zip(("base", "swept", "level"), points, strict=True)},
             "family": about_estimators(lambda estimator: estimator.family, ORACLE),
@@ -92,14 +94,20 @@ def migrated(results: xr.Dataset) -> xr.Dataset:
     return results.assign_attrs(format_version=2, name=name)
 
 
-def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> np.ndarray:
-    """The records' pictures in one array, padded with NaN."""
-    size = np.max([(1, 1, 2), *(r.picture.shape for r in records if r.picture is not None)], axis=0)
-    pictures = np.full((len(records), *size), np.nan, dtype=np.float32)
-    for slot, record in zip(pictures, records, strict=True):
-        if record.picture is not None:
-            slot[: len(record.picture), : record.picture.shape[1]] = record.picture
-    return pictures.reshape(*shape[:2], *size)
+def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> dict[str, Any]:
+    """Each kind of picture in one array, padded with NaN. Those of tissues are left out if there are none."""
+    variables = {}
+    for name, axes in _PICTURE_AXES.items():
+        given = {
+            k: picture for k, record in enumerate(records) if (picture := getattr(record, name)) is not None
+        }
+        if given or name == "picture":
+            size = np.max([picture.shape for picture in given.values()] or [(1, 1, 2)], axis=0)
+            stack = np.full((len(records), *size), np.nan, dtype=np.float32)
+            for k, picture in given.items():
+                stack[k, : len(picture), : picture.shape[1]] = picture
+            variables[name] = ("scenario", "estimator", *axes), stack.reshape(*shape[:2], *size)
+    return variables
 
 
 def failed(results: xr.Dataset) -> xr.DataArray:

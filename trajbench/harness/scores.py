@@ -8,6 +8,7 @@ import numpy as np
 
 from trajbench import metrics
 from trajbench.core.types import Array
+from trajbench.harness.space import SpaceReference
 
 _PICTURED_PATHS, _PICTURED_STEPS, _PICTURED_CELLS = 60, 50, 400
 
@@ -37,6 +38,13 @@ METRICS = {
     "gene_correlation": Metric("Gene velocities: correlation", higher_is_better=True),
     "gene_sign": Metric("Gene velocities: right sign", higher_is_better=True),
     "topology_distance": Metric("Topology: share of edges unmatched"),
+    "growth_error": Metric("Growth rates: root mean square error"),
+    "growth_correlation": Metric("Growth rates: correlation", higher_is_better=True),
+    "alignment_error": Metric("Aligned positions: error over the tissue's radius", ranked=True),
+    "rotation_error": Metric("Turns between slices: error in degrees"),
+    "migration_error": Metric("Migration: root mean square error", ranked=True),
+    "migration_cosine": Metric("Migration: cosine", higher_is_better=True),
+    "tissue_energy": Metric("Tissue at held-out times: energy distance", ranked=True),
 }
 
 
@@ -54,6 +62,8 @@ class Reference:
         A mask of the cells whose fates count: those not named in ``priors.terminal``.
     fates_are_named
         False if methods find their own states, which are then matched to the true ones.
+    space
+        The truth about positions.
     wanted
         The metrics to compute.
     """
@@ -70,6 +80,8 @@ class Reference:
     hidden_time: Array | None = None
     topology: list[tuple[str, str]] | None = None
     gene_velocity: Array | None = None
+    growth: Array | None = None
+    space: SpaceReference | None = None
     wanted: Collection[str] = tuple(METRICS)
 
 
@@ -142,6 +154,20 @@ def _drift(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
     return scores
 
 
+def _growth(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if reference.growth is None or {"growth_error", "growth_correlation"}.isdisjoint(reference.wanted):
+        return {}
+    pair = answer.growth(), reference.growth
+    return {
+        "growth_error": metrics.growth_error(*pair),
+        "growth_correlation": metrics.growth_correlation(*pair),
+    }
+
+
+def _space(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    return {} if reference.space is None else reference.space.scores(answer, rng)
+
+
 _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, float]]] = {
     "marginal": _laws,
     "paths": _paths,
@@ -150,6 +176,8 @@ _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, fl
     "pseudotime": _order,
     "topology": _topology,
     "gene_velocity": _genes,
+    "growth": _growth,
+    "aligned": _space,
 }
 
 

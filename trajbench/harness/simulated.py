@@ -6,21 +6,28 @@ from typing import Any
 import numpy as np
 
 from trajbench.core.errors import InputError
+from trajbench.core.snapshots import Snapshots
 from trajbench.core.truth import Simulation, Truth
 from trajbench.core.types import Array
 from trajbench.harness.cases import Case, Trial, stream
 from trajbench.harness.scores import Reference
+from trajbench.harness.space import SpaceReference
 
 _N_DRAWS, _N_PATHS, _N_TRANSPORT = 2000, 1000, 250
 _SCORED_TIMES = 6
 
 
-def simulated_case(simulate: Callable[[int], Simulation], seed: int, metrics: Collection[str]) -> Case:
+def simulated_case(
+    simulate: Callable[[int], Simulation],
+    seed: int,
+    metrics: Collection[str],
+    families: Collection[str] | None = None,
+) -> Case:
     simulation = simulate(seed)
     if not isinstance(simulation, Simulation):
         raise InputError(f"A scenario's function must return a Simulation, not {type(simulation).__name__}.")
     trial = Trial(seed, _reference(simulation, seed, metrics), _Oracle(simulation.truth, seed))
-    return Case(simulation.identifies, simulation.data, simulation.priors, [trial])
+    return Case(simulation.identifies, simulation.data, simulation.priors, [trial], families)
 
 
 def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> Reference:
@@ -47,14 +54,24 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
         hidden_time=truth.pseudotime() if drift.any() else None,
         topology=truth.topology() if "topology" in truth.offers else None,
         gene_velocity=truth.gene_velocity() if drift.any() and "gene_velocity" in truth.offers else None,
+        growth=growth if (growth := truth.growth()).any() else None,
+        space=_space(simulation, rng) if "aligned" in truth.offers else None,
         wanted=metrics,
     )
+
+
+def _space(simulation: Simulation, rng: np.random.Generator) -> SpaceReference:
+    truth, data = simulation.truth, simulation.data
+    assert data.spatial is not None
+    time = data.time if len(data.times) > 1 else None
+    held_out = simulation.held_out if time is not None and "tissue" in truth.offers else ()
+    tissues = {t: ((cells := truth.tissue(t, _N_DRAWS, rng)).x, np.asarray(cells.spatial)) for t in held_out}
+    return SpaceReference(time, data.spatial, truth.aligned(), truth.migration(), tissues)
 
 
 class _Oracle:
     """A second, independent run of the true process, answering as a fit would."""
 
-    offers = frozenset({"marginal", "paths", "fates", "velocity", "pseudotime", "topology", "gene_velocity"})
     velocity_kind, saw_times = "drift", False
 
     def __init__(self, truth: Truth, seed: int) -> None:
@@ -69,14 +86,9 @@ class _Oracle:
     def fates(self) -> Any:
         return self.truth.fates(self.rng)
 
-    def pseudotime(self) -> Array:
-        return self.truth.pseudotime()
+    def tissue(self, t: float, n: int, _: Any) -> Snapshots:
+        return self.truth.tissue(t, n, self.rng)
 
-    def topology(self) -> list[tuple[str, str]]:
-        return self.truth.topology()
-
-    def gene_velocity(self) -> Array:
-        return self.truth.gene_velocity()
-
-    def velocity(self) -> Array:
-        return self.truth.velocity()
+    def __getattr__(self, name: str) -> Any:
+        """The answers that need no new run, and `offers`."""
+        return getattr(object.__getattribute__(self, "truth"), name)

@@ -14,6 +14,7 @@ from filelock import FileLock
 from trajbench.core.errors import InputError
 from trajbench.harness.ledger import TASKS
 from trajbench.harness.results import FORMAT_VERSION, TASK, migrated
+from trajbench.harness.tasks import PICTURES
 from trajbench.io.files import atomically
 
 RESULTS, TABLE, REPORT, EARLIER = "results.nc", "results.csv", "report.html", "earlier"
@@ -54,7 +55,8 @@ def save(results: xr.Dataset, folder: Path, overwrite: bool = False) -> None:
     with locked(folder):
         if overwrite or not (folder / RESULTS).exists() or not load_results(folder).identical(results):
             buffer = BytesIO()  # HDF5 does not recover from a full disk
-            results.to_netcdf(buffer, engine="h5netcdf", encoding={"picture": {"zlib": True}})
+            packed = {name: {"zlib": True} for name in PICTURES if name in results}
+            results.to_netcdf(buffer, engine="h5netcdf", encoding=packed)
             with atomically(folder / RESULTS) as draft:
                 draft.write_bytes(buffer.getbuffer())
                 _set_aside(folder, overwrite)

@@ -34,6 +34,7 @@ class Variant:
     simulate: Callable[[int], Simulation]
     point: tuple[str, str, str]
     pure: bool = True
+    families: Sequence[str] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,7 +50,12 @@ class Suite:
 
     def sources(self, seeds: Sequence[int], metrics: Sequence[str] | None = None) -> list[Source]:
         return [
-            Source(label, [seed], partial(simulated_case, v.simulate, seed, metrics or self.metrics), v.pure)
+            Source(
+                label,
+                [seed],
+                partial(simulated_case, v.simulate, seed, metrics or self.metrics, v.families),
+                v.pure,
+            )
             for label, v in self.scenarios.items()
             for seed in seeds
         ]
@@ -65,7 +71,7 @@ def plan(
     """Read a suite, and replace the choices that are given. A name that is a label in it keeps its entry."""
     path = suite_file.locate(suite)
     reader = _Reader(path, suite_file.read(path))
-    methods, tuning, variants = reader.estimators(), reader.tuning(), reader.scenarios()
+    methods, tuning, variants = reader.estimators(estimators is None), reader.tuning(), reader.scenarios()
     own_limits, metrics = reader.limits(), reader.metrics()
     if reader.mistakes:
         raise InputError("\n".join(dict.fromkeys(reader.mistakes)))
@@ -123,7 +129,10 @@ def _variants(entry: ScenarioEntry, sweep: Mapping[str, Any]) -> Iterator[tuple[
             scenario.check()
         except (TypeError, ValueError, AttributeError) as error:  # a value of a kind that no check expects
             raise InputError(f"With the sweep {key} = {level}: {error}" if key else str(error)) from error
-        yield f"{base} {key}={level}" if key else base, Variant(scenario.simulate, (base, key, level))
+        yield (
+            f"{base} {key}={level}" if key else base,
+            Variant(scenario.simulate, (base, key, level), families=entry.families),
+        )
 
 
 class _Reader:
@@ -132,6 +141,7 @@ class _Reader:
     def __init__(self, path: Path, file: SuiteFile) -> None:
         self.path, self.file, self.mistakes = path, file, list[str]()
         self._spaces: dict[str, Space] = {}
+        self._made: dict[str, Estimator] = {}
 
     @contextmanager
     def _at(self, *location: str | int) -> Iterator[None]:
@@ -144,12 +154,13 @@ class _Reader:
         name = name or self.file.preset
         return estimator.with_preset(name) if name else estimator
 
-    def estimators(self) -> dict[str, Estimator]:
-        entries, made = self.file.estimators, dict[str, Estimator]()
+    def estimators(self, or_all: bool) -> dict[str, Estimator]:
+        """The file's. If it names none, `or_all` gives every built-in one, which takes seconds to import."""
+        entries, made = self.file.estimators, self._made
         with self._at("preset"):
             if self.file.preset not in (None, *PRESETS):
                 raise unknown_name("preset", self.file.preset, PRESETS)
-        if self.mistakes:
+        if self.mistakes or (entries is None and not or_all):
             return made
         for k, entry in enumerate(
             [EstimatorEntry(name=name) for name in registry.built_in_names()] if entries is None else entries
@@ -185,10 +196,16 @@ class _Reader:
         made: dict[str, Variant] = {}
         for k, entry in enumerate(self.file.scenarios):
             with self._at("scenarios", k):
+                for family in entry.families or ():
+                    if family not in (known := self._families()):
+                        raise unknown_name("family", family, known)
                 for label, variant in _variants(entry, self.file.sweep):
                     if made.setdefault(label, variant) is not variant:
                         raise InputError(f"{label!r} comes twice. Give one of them a label, or remove it.")
         return made
+
+    def _families(self) -> set[str]:
+        return registry.families() | {estimator.family for estimator in self._made.values()}
 
     def limits(self) -> Limits:
         with self._at("limits"):

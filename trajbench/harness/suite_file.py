@@ -27,6 +27,7 @@ class ScenarioEntry(_Table):
     label: str | None = None
     settings: dict[str, Any] = {}
     sweep: dict[str, Levels] | None = None
+    families: list[str] | None = None
 
 
 class EstimatorEntry(_Table):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trajbench.core.errors import BadAnswer
+from trajbench.core.errors import BadAnswer, listing
 from trajbench.core.snapshots import PER_CELL
 from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator
@@ -17,6 +17,8 @@ from trajbench.harness.answers import Answers
 from trajbench.harness.cases import Case, Trial, stream
 from trajbench.harness.fingerprint import Fingerprints
 from trajbench.harness.scores import score, sketch
+
+PICTURES = ("picture", "tissue_map", "tissue_film")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +36,8 @@ class Record:
     versions: str = ""
     scores: Mapping[str, float] = field(default_factory=dict)
     picture: Array | None = None
+    tissue_map: Array | None = None
+    tissue_film: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +57,10 @@ def prepare(make: Callable[[], Case], *_: Any) -> tuple[Prepared, Case]:
     content = (
         [getattr(data, name) for name in ("x", "gene_names", *PER_CELL)],
         vars(priors),
+        case.families,
         [(t.seed, [getattr(t.reference, f.name) for f in fields(t.reference)]) for t in case.trials],
     )
-    kept = Case(case.note, data, priors, [replace(trial, oracle=None) for trial in case.trials])
+    kept = replace(case, priors=priors, trials=[replace(trial, oracle=None) for trial in case.trials])
     return Prepared(Fingerprints().of(content).digest, case.note, oracle), kept
 
 
@@ -63,6 +68,8 @@ def perform(estimator: Estimator, clock: Clock, case: Case) -> tuple[list[Record
     """One record for each of the case's trials."""
     with clock.running("answer"):
         reason = estimator.why_not(case.data, case.priors)
+    if case.families is not None and estimator.family not in (*case.families, "controls"):
+        reason = f"is not of a family that the suite names for this scenario: {listing(case.families)}"
     if reason:
         return [Record(status="not applicable", message=reason)] * len(case.trials), None
     with clock.fitting() as cost:
@@ -78,9 +85,12 @@ def perform(estimator: Estimator, clock: Clock, case: Case) -> tuple[list[Record
 
 def _scored(record: Record, answer: Any, trial: Trial) -> Record:
     seed = stream(trial.seed, "score")
-    picture = sketch(answer, trial.reference, seed) if trial.seed == 0 else None
+    pictures: dict[str, Any] = {"picture": sketch(answer, trial.reference, seed)} if trial.seed == 0 else {}
+    if pictures and (space := trial.reference.space):
+        pictures |= space.pictures(answer, seed)
     scores = score(answer, trial.reference, seed)
     for name, value in scores.items():
         if not np.isfinite(value):
             raise BadAnswer(f"The answers are so far off that {name} is {value}.")
-    return replace(record, scores=scores, picture=None if picture is None else picture.astype(np.float32))
+    kept: dict[str, Any] = {name: p.astype(np.float32) for name, p in pictures.items() if p is not None}
+    return replace(record, scores=scores, **kept)

@@ -6,7 +6,13 @@ from trajbench.metrics.laws import energy, mmd, sinkhorn_divergence, sliced_wass
 from trajbench.metrics.order import kendall, spearman
 from trajbench.metrics.paths import first_passage_distance, path_energy, path_wasserstein, two_time_energy
 from trajbench.metrics.proxies import cross_boundary_direction, velocity_consistency
-from trajbench.metrics.space import alignment_error, migration_error, rotation_error
+from trajbench.metrics.space import (
+    alignment_error,
+    migration_cosine,
+    migration_error,
+    rotation_error,
+    tissue_energy,
+)
 from trajbench.metrics.topology import topology_distance
 from trajbench.metrics.velocities import cosine, gene_correlation, relative_error, sign_agreement
 
@@ -24,6 +30,7 @@ __all__ = [
     "kendall",
     "mass_error",
     "match_states",
+    "migration_cosine",
     "migration_error",
     "mmd",
     "path_energy",
@@ -34,6 +41,7 @@ __all__ = [
     "sinkhorn_divergence",
     "sliced_wasserstein",
     "spearman",
+    "tissue_energy",
     "topology_distance",
     "total_variation",
     "two_time_energy",

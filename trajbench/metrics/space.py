@@ -10,14 +10,19 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
-from trajbench.numerics.procrustes import procrustes
+from trajbench.metrics.laws import energy
+from trajbench.numerics.distances import radius
+from trajbench.numerics.procrustes import degrees_between, moved, procrustes
 
 
 def alignment_error(estimate: Any, truth: Any) -> float:
     """The root mean square error after one rigid motion of the whole series, in units of its radius."""
     estimate, truth = _positions(estimate, truth)
-    rotation, shift = procrustes(estimate, truth)
-    return float(np.sqrt(((estimate @ rotation.T + shift - truth) ** 2).mean() / truth.var(axis=0).mean()))
+    return float(
+        np.sqrt(
+            ((moved(estimate, procrustes(estimate, truth)) - truth) ** 2).mean() / truth.var(axis=0).mean()
+        )
+    )
 
 
 def rotation_error(estimate: Any, truth: Any, time: Any) -> float:
@@ -26,8 +31,7 @@ def rotation_error(estimate: Any, truth: Any, time: Any) -> float:
     turns = np.array(
         [procrustes(estimate[rows], truth[rows])[0] for rows in _slices(time, len(truth), least=2)]
     )
-    chords = np.linalg.norm(np.diff(turns, axis=0), axis=(1, 2)) / np.sqrt(8)
-    return float(np.degrees(2 * np.arcsin(np.minimum(chords, 1))).mean())
+    return float(degrees_between(turns[1:], turns[:-1]).mean())
 
 
 def migration_error(estimate: Any, truth: Any, positions: Any, true_positions: Any, time: Any) -> float:
@@ -35,16 +39,46 @@ def migration_error(estimate: Any, truth: Any, positions: Any, true_positions: A
 
     `estimate` is in the frame of `positions`, and is first turned into that of `true_positions`. The net
     shift and turn of each slice are then left out. It is not relative, because a tissue may stand still.
+    With `time` None there is one slice and no interval, and nothing is left out.
     """
+    estimate, truth = _comparable(estimate, truth, positions, true_positions, time)
+    return float(np.sqrt(np.square(estimate - truth).sum() / len(positions)))
+
+
+def migration_cosine(estimate: Any, truth: Any, positions: Any, true_positions: Any, time: Any) -> float:
+    """The cosine between the two whole fields, taken as for `migration_error`. A field of zeros has 0."""
+    estimate, truth = _comparable(estimate, truth, positions, true_positions, time)
+    return float(estimate @ truth / (np.linalg.norm(estimate) * np.linalg.norm(truth) or 1.0))
+
+
+def tissue_energy(x: Any, positions: Any, true_x: Any, true_positions: Any) -> float:
+    """The energy distance in expression and position together, each in units of its true radius.
+
+    Both tissues are centred. `positions` must have been turned into the true frame.
+    """
+    blocks = []
+    for name, found, true in (("x", x, true_x), ("positions", positions, true_positions)):
+        true = checks.points(f"true_{name}", true)
+        pair = checks.points(name, found, true.shape[1]), true
+        blocks.append([(a - (name == "positions") * a.mean(axis=0)) / (radius(true) or 1.0) for a in pair])
+    if any(len(a) != len(b) for a, b in zip(*blocks, strict=True)):
+        raise InputError("Each tissue needs a position for each row of its x.")
+    return energy(*map(np.hstack, zip(*blocks, strict=True)))
+
+
+def _comparable(estimate: Any, truth: Any, positions: Any, true_positions: Any, time: Any) -> list[Array]:
+    """Both fields flattened, in the true frame, and without each slice's net motion."""
     positions, true_positions = _positions(positions, true_positions)
     estimate, truth = checks.paired(estimate, truth)
     if truth.shape != positions.shape:
         raise InputError(
             f"The velocities have shape {truth.shape}, but the positions have {positions.shape}."
         )
-    error = estimate @ procrustes(positions, true_positions)[0].T - truth
-    left = [_deformation(error[rows], true_positions[rows]) for rows in _slices(time, len(truth), least=1)]
-    return float(np.sqrt((np.concatenate(left) ** 2).sum() / len(truth)))
+    fields = [estimate @ procrustes(positions, true_positions)[0].T, truth]
+    if time is None:
+        return [field.ravel() for field in fields]
+    slices = _slices(time, len(truth), least=1)
+    return [np.concatenate([_deformation(v[rows], true_positions[rows]) for rows in slices]) for v in fields]
 
 
 def _deformation(velocity: Array, positions: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.types import Array
@@ -57,6 +57,12 @@ def best_sharpness(x: Array, v: Array, centres: Array, penalty: float) -> float:
         return float(np.linalg.norm(field(x[held]) - v[held], axis=1).mean())
 
     return min(usual_sharpness(centres) / np.array([1, 2.5, 6]), key=error)
+
+
+def log_ball(v: Array) -> float:
+    """The log volume of the ball that holds all the velocities, in which an outlier is anywhere."""
+    dim = v.shape[1]
+    return float(dim * np.log(np.sqrt(np.pi) * np.linalg.norm(v, axis=1).max()) - gammaln(dim / 2 + 1))
 
 
 def fit_field(

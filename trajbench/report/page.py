@@ -9,9 +9,10 @@ import jinja2
 import numpy as np
 import xarray as xr
 
+from trajbench.harness.space import TIME
 from trajbench.harness.store import REPORT
 from trajbench.io.files import atomically
-from trajbench.report import figures, tables
+from trajbench.report import figures, tables, tissues
 from trajbench.report.pictures import comparison, has_picture
 from trajbench.report.style import rendered, styled
 from trajbench.report.summary import Summary
@@ -63,7 +64,46 @@ def _scenario(summary: Summary, name: str, note: str) -> dict[str, object]:
     if has_picture(summary.results, name):
         picture = rendered(comparison(summary.results, name, summary.order), "png", _PIXELS_PER_INCH)
     table = tables.scenario_scores(summary, name)
-    return {"name": name, "note": note, "table": table, "picture": b64encode(picture).decode()}
+    return {
+        "name": name,
+        "note": note,
+        "table": table,
+        "picture": b64encode(picture).decode(),
+        "tissues": _tissues(summary, name),
+    }
+
+
+def _tissues(summary: Summary, name: str) -> list[dict[str, str]]:
+    maps, films = (
+        tissues.pictures_of(summary.results, k, name, summary.order) for k in ("tissue_map", "tissue_film")
+    )
+    if len(maps) < 2:
+        return []
+    times = maps["truth"][:, TIME]
+    drawn = {
+        "The slices as observed, as they were, and as aligned.": tissues.alignments(maps)
+        if np.ptp(times)
+        else None,
+        "Migration over growth in the middle slice. Its net motion is not scored.": tissues.movements(maps),
+    }
+    found = [
+        {
+            "caption": caption,
+            "form": "png",
+            "data": b64encode(rendered(figure, "png", _PIXELS_PER_INCH)).decode(),
+        }
+        for caption, figure in drawn.items()
+        if figure
+    ]
+    if len(films) > 1 and "truth" in films:
+        found.append(
+            {
+                "caption": "The tissue over time.",
+                "form": "gif",
+                "data": tissues.gif(films, times, _PIXELS_PER_INCH),
+            }
+        )
+    return found
 
 
 def _embedded(plates: Iterable[figures.Plate]) -> list[dict[str, object]]:

@@ -1,4 +1,4 @@
-"""Pictures of velocities, of a field's geometry and of landscapes.
+"""Pictures of velocities, of a field's geometry, of landscapes and of tissues.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes. `embedding` is (cells, 2), such as a
 UMAP. By default it is x if that has one or two axes, and otherwise the first two principal components.
@@ -7,6 +7,7 @@ UMAP. By default it is x if that has one or two axes, and otherwise the first tw
 from typing import Any
 
 import numpy as np
+from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from scipy.spatial import KDTree
@@ -16,14 +17,26 @@ from trajbench.core import checks
 from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.types import Array
 from trajbench.fits.field import Field
+from trajbench.fits.fit import Fit
 from trajbench.numerics.fixed_points import FixedPoints
 from trajbench.numerics.landscapes import Landscape
 from trajbench.numerics.least_action import LeastActionPath
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.preprocessing import principal_axes, reduced
 from trajbench.numerics.tangents import carried, coefficients
+from trajbench.report import tissues
 
-__all__ = ["fixed_points", "geometry", "jacobian", "landscape", "least_action", "perturbation", "streamlines"]
+__all__ = [
+    "animation",
+    "fixed_points",
+    "geometry",
+    "jacobian",
+    "landscape",
+    "least_action",
+    "migration",
+    "perturbation",
+    "streamlines",
+]
 
 _NEIGHBOURS, _GRID, _INK, _PALE, _RED = 30, 60, "#222222", "#c9ced4", "#d55e00"
 _MARKS = {"stable": ("o", _INK), "unstable": ("o", "white"), "saddle": ("X", _RED), "neutral": ("s", _PALE)}
@@ -115,6 +128,32 @@ def landscape(found: Landscape, ax: Axes | None = None) -> Axes:
     ax.scatter(*minima[:, :2].T, color="white", edgecolors=_INK)
     ax.set_ylabel(f"axis {found.axes[1]}")
     return ax
+
+
+def migration(fit: Fit, t: float | None = None, ax: Axes | None = None) -> Axes:
+    """The aligned slice nearest to time `t`, by default the first, with migration arrows over any growth."""
+    z, arrows, times = fit.aligned()[:, :2], fit.migration()[:, :2], fit.data.times
+    rows = fit.data.slices[
+        0 if t is None or not len(times) else np.abs(times - checks.number("t", t)).argmin()
+    ]
+    growth, ax = fit.growth()[rows] if "growth" in fit.offers else None, ax or _new_axes()
+    speed = np.quantile(np.linalg.norm(arrows[rows], axis=1), 0.9) or 1.0
+    tissues.draw_slice(ax, z[rows], arrows[rows], growth, CenteredNorm(), speed)
+    tissues.frame(ax, z[rows])
+    if growth is not None:
+        ax.figure.colorbar(ax.collections[-2], ax=ax, label="growth rate")
+    return ax
+
+
+def animation(fit: Fit, n_frames: int = 41, n_cells: int = 2000, ax: Axes | None = None) -> FuncAnimation:
+    """The recovered tissue over time, coloured by x's first principal component. Use its `save("a.gif")`."""
+    span = fit.data.times[[0, -1]] if len(fit.data.times) else (0.0, 0.0)
+    times = np.linspace(span[0], span[1], int(checks.whole(2, 1000)("n_frames", n_frames)))
+    axis, frames, colours = principal_axes(fit.data.x, 1)[0], [], []
+    for cells in (fit.tissue(t, n_cells, rng=0) for t in times):
+        frames.append(np.asarray(cells.spatial)[:, :2])
+        colours.append(cells.x @ axis)
+    return tissues.film([ax or _new_axes()], [np.stack(frames, axis=1)], times, np.column_stack(colours))
 
 
 def _new_axes() -> Axes:

@@ -17,7 +17,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator
 from trajbench.fits.fit import OUTPUTS, Fit
-from trajbench.testing.examples import PER_CELL, UNITS, answers, example, questions, shapes
+from trajbench.testing.examples import BETWEEN_CELLS, PER_CELL, UNITS, answers, example, questions, shapes
 
 
 def check_estimator(estimator: Estimator | str) -> None:
@@ -77,7 +77,7 @@ def check_row_order(estimator: Estimator) -> None:
     shuffled = data.subset(order)
     expected = answers(estimator.fit(data, priors, rng=0))
     expected |= {name: expected[name][order] for name in PER_CELL if name in expected}
-    for name in expected.keys() & {"transition_matrix", "rate_matrix"}:
+    for name in expected.keys() & BETWEEN_CELLS:
         expected[name] = expected[name][np.ix_(order, order)]
     if "coupling" in expected:
         ends = (np.searchsorted(data.rows_by_time[k], order[shuffled.rows_by_time[k]]) for k in (0, -1))

@@ -20,7 +20,7 @@ UNITS = {
     "growth": (0, -1),
     **dict.fromkeys(("field", "flow"), (1, -1)),
     **dict.fromkeys(("gene_velocity", "gene_velocity_sd", "velocity_of"), (0, -1)),
-    **dict.fromkeys(("migration", "flux", "free_energy"), (0, -1)),
+    **dict.fromkeys(("migration", "migration_field", "flux", "free_energy"), (0, -1)),
 }
 _VECTORS: tuple[str, ...] = (
     "branches",
@@ -40,6 +40,7 @@ _TABLES: tuple[str, ...] = (
     "macrostates",
 )
 _TABLES += ("gene_velocity_sd", "latent_velocity", "branch_codes", "velocity_of")
+BETWEEN_CELLS = ("transition_matrix", "rate_matrix", "attention")
 PER_CELL = (
     "pseudotime",
     "fates",
@@ -48,6 +49,7 @@ PER_CELL = (
     "growth",
     "aligned",
     "migration",
+    "migration_field",
     "field",
     *_VECTORS,
     *_TABLES,
@@ -89,6 +91,8 @@ def questions(data: Snapshots) -> dict[str, tuple[Any, ...]]:
     between = first + 0.3125 * (last - first)
     return {
         "marginal": (between, N_DRAWS, 0),
+        "tissue": (between, N_DRAWS, 0),
+        "positions_of": (np.quantile(data.x, np.linspace(0.1, 0.9, 25), axis=0),),
         "paths": ([first, between, last], N_DRAWS, 0),
         "coupling": (first, last),
         **dict.fromkeys(
@@ -108,8 +112,10 @@ def answers(fit: Fit) -> dict[str, Array]:
     asked = questions(fit.data)
     as_array: dict[str, Any] = {
         "coupling": lambda coupling: coupling.to_array(),
-        **dict.fromkeys(("transition_matrix", "rate_matrix", "regulation"), lambda matrix: matrix.toarray()),
+        **dict.fromkeys((*BETWEEN_CELLS, "regulation"), lambda matrix: matrix.toarray()),
         "field": lambda field: field(),
+        "migration_field": lambda field: field(fit.aligned()),
+        "tissue": lambda tissue: tissue.spatial,
         "log_density": np.diff,
         "macrostates": lambda states: np.asarray(states.memberships),
         "branches": lambda names: np.unique(names, return_inverse=True)[1],
@@ -145,9 +151,9 @@ def shapes(data: Snapshots) -> dict[str, tuple[int | None, ...]]:
         **dict.fromkeys(_TABLES, (n, None)),
         "gene_parameters": (None, None),
         "connectivities": (None, None),
-        **dict.fromkeys(("transition_matrix", "rate_matrix"), (n, n)),
+        **dict.fromkeys(BETWEEN_CELLS, (n, n)),
         "regulation": (None, None),
         "field": (n, dim),
-        "aligned": data.spatial.shape,
-        "migration": data.spatial.shape,
+        **dict.fromkeys(("aligned", "migration", "migration_field"), data.spatial.shape),
+        **dict.fromkeys(("tissue", "positions_of"), (None, data.spatial.shape[1])),
     }

@@ -15,22 +15,28 @@ from trajbench.fits.terminal import TerminalStates
 
 @dataclass(frozen=True, kw_only=True)
 class Random(Estimator):
-    """Random order, fates and velocities; laws and paths are cells drawn regardless of time."""
+    """Random order, fates and velocities. Laws and paths ignore time, and slices stay as given."""
 
     name = "random"
     family = "controls"
-    outputs = frozenset({"pseudotime", "fates", "velocity", "marginal", "paths", "gene_velocity"})
+    outputs = frozenset(
+        {"pseudotime", "fates", "velocity", "marginal", "paths", "gene_velocity", "aligned", "migration"}
+    )
     min_times = 0
     uses = frozenset({"terminal", "n_states", "spliced"})
 
     def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
-        return self.outputs - {"gene_velocity"} if data.spliced is None else self.outputs
+        absent = {"gene_velocity": data.spliced, "aligned": data.spatial, "migration": data.spatial}
+        return self.outputs - {output for output, given in absent.items() if given is None}
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         guesses = Direct(
             pseudotime=rng.random(len(data)), velocity=rng.standard_normal(data.x.shape) / np.sqrt(data.dim)
         )
-        return Solution([guesses, _Pooled(data, priors, int(rng.integers(2**63)))])
+        parts = [guesses, _Pooled(data, priors, int(rng.integers(2**63)))]
+        if data.spatial is not None:
+            parts.append(Direct(aligned=data.spatial, migration=rng.standard_normal(data.spatial.shape)))
+        return Solution(parts)
 
 
 @dataclass(frozen=True)

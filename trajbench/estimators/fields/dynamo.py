@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaln
 
 from trajbench.core import checks
 from trajbench.core.priors import Priors
@@ -13,7 +12,7 @@ from trajbench.estimators.fields.velocities import FIELD_OUTPUTS, Steady, Veloci
 from trajbench.estimators.references import cite
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
-from trajbench.numerics.kernel_fields import KernelField, best_sharpness, fit_field
+from trajbench.numerics.kernel_fields import KernelField, best_sharpness, fit_field, log_ball
 
 _FEWEST, _MOST = 50, 400
 
@@ -58,15 +57,13 @@ class Dynamo(VelocityConsumer):
         sharpness = (
             self.bandwidth**-2 if self.bandwidth else best_sharpness(data.x, vectors, centres, self.penalty)
         )
-        # An outlier is anywhere in the ball that holds all the velocities.
-        volume = data.dim * np.log(np.sqrt(np.pi) * speeds.max()) - gammaln(data.dim / 2 + 1)
         found, inliers, record = fit_field(
             data.x,
             vectors,
             centres,
             sharpness,
             self.penalty,
-            volume if self.outliers else None,
+            log_ball(vectors) if self.outliers else None,
             self.tol,
             self.max_iter,
         )

@@ -15,12 +15,11 @@ from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import BLOCK, Bridges, paired, pairs_for_each
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import GATE, SMOKE, Learned
-from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
+from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error, unsteadiness
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.numerics.cloud_losses import nearest_rows, transport_cost
 from trajbench.numerics.gibbs import noise_epsilon
-from trajbench.numerics.integrators import midpoint, through
 from trajbench.numerics.networks import Draws, as_array
 from trajbench.numerics.time_networks import Potential
 
@@ -68,25 +67,18 @@ class DeepRUOT(Unbalanced):
         log_p = Potential(draws, dim, self.width, size=dim / course.spread)
         slope = partial(self.slope, flow, growth)
 
-        def pushed(draws: Draws, ends: Any, size: int, slope: Any = slope) -> list[Tensor]:
-            start = pad(course.batch(draws, 0, size), (0, 2))
-            return [
-                start,
-                *through(midpoint, slope, start, [course.times[k] for k in (0, *ends)], self.n_steps),
-            ]
-
         def reconstruction(draws: Draws, _: float, slope: Any = slope) -> Tensor:
-            states, total = pushed(draws, ends := course.some_ends(draws), n, slope)[1:], 0.0
+            ends, total = course.some_ends(draws), 0.0
+            start, *states = self.pushed(course, draws, slope, ends, n)
             for state, k in zip(states, ends, strict=True):
                 x, weights = state[:, :dim], state[:, dim].exp() / course.masses[k]
                 total = total + transport_cost(x, course.batch(draws, k, n), weights)
                 total = total + 10 * mass_error(course, state[:, dim], k)
                 local = weights - _shares(x, course.batch(draws, k, 3 * n))
                 total = total + self.mass_weight * local.square().mean()
-            cells = torch.cat(states)[draws.rows(n * len(ends), n), :dim].detach()
-            unsteady = (growth(cells, draws.rng.random()) - growth(cells, draws.rng.random())).var()
+            unsteady = unsteadiness(growth, torch.cat(states)[:, :dim], draws, n)
             total = total / len(ends) + self.steadiness * unsteady
-            return total + self.action * states[-1][:, -1].mean() / course.masses.mean()
+            return total + self.effort(course, [0, *ends], [start, *states])
 
         def score_error(draws: Draws, _: float) -> Tensor:
             at = bridges.draw(draws, n, course.sigma)
@@ -96,7 +88,7 @@ class DeepRUOT(Unbalanced):
             visited = []
 
             def recorded(state: Tensor, t: float) -> Tensor:
-                visited.append(pad(state[:, :-1], (0, 1), value=t))
+                visited.append(pad(state[:, : dim + 1], (0, 1), value=t))
                 return slope(state, t)
 
             total = reconstruction(draws, 1.0, recorded) + score_error(draws, 1.0) * unit
@@ -116,7 +108,9 @@ class DeepRUOT(Unbalanced):
 
         records = [self.optimise([flow, growth], reconstruction, draws)]
         with torch.no_grad():
-            bridges = _bridges(course, draws, pushed(draws, range(1, len(course.times)), BLOCK))
+            bridges = _bridges(
+                course, draws, self.pushed(course, draws, slope, range(1, len(course.times)), BLOCK)
+            )
         # The score's loss is of this order.
         unit = 1 / min(course.sigma**2 * course.gaps.mean() * dim**2 / (6 * course.spread**2), dim)
         slow = self.with_settings(patience=4 * self.patience, max_iter=4 * self.max_iter)
@@ -142,10 +136,14 @@ def _shares(x: Tensor, cells: Tensor) -> Tensor:
 
 def _bridges(course: Course, draws: Draws, states: list[Tensor]) -> Bridges:
     """Entropic pairs between the same cells at each two times, with their weights."""
-    clouds, pairs, log_weights = [as_array(state).astype(float) for state in states], [], []
+    clouds, pairs, log_weights = (
+        [as_array(state[:, : course.dim + 1]).astype(float) for state in states],
+        [],
+        [],
+    )
     for k, (x, y) in enumerate(pairwise(clouds)):
         epsilon = noise_epsilon(course.sigma, course.gaps[k])
-        rows, columns = paired(x[:, :-2], y[:, :-2], epsilon, pairs_for_each(course), draws.rng)
-        pairs.append((x[rows, :-2], y[columns, :-2]))
-        log_weights.append(np.column_stack([x[rows, -2], y[columns, -2]]) - np.log(course.masses[k : k + 2]))
+        rows, columns = paired(x[:, :-1], y[:, :-1], epsilon, pairs_for_each(course), draws.rng)
+        pairs.append((x[rows, :-1], y[columns, :-1]))
+        log_weights.append(np.column_stack([x[rows, -1], y[columns, -1]]) - np.log(course.masses[k : k + 2]))
     return Bridges(course, draws, pairs, log_weights)

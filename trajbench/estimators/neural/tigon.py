@@ -18,21 +18,19 @@ from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, own_default
 from trajbench.numerics.cloud_losses import kernel_log_density
-from trajbench.numerics.integrators import (
-    midpoint,
-    through,
-)
+from trajbench.numerics.integrators import midpoint, through
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.networks import Draws
 
-_CENTRES, _SHARE = 400, 0.03
+_CENTRES, _SHARE, _FORWARDS = 400, 0.03, 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
 class TIGON(Unbalanced):
     """Kernel densities of the snapshots are carried along the flow by d log p/dt = g − div v, and compared.
 
-    Each snapshot's is held against the first one's (the long error) and the previous one's (the short).
+    Each snapshot's is held against the first one's (the long error) and the previous one's (the short). Some
+    steps go the other way in time, or cells that the flow throws out of the data would cost nothing.
 
     Parameters
     ----------
@@ -56,13 +54,14 @@ class TIGON(Unbalanced):
     patience: int = own_default("patience", 80)
     tol: float = own_default("tol", 0.01)
     action: float = setting(0.005, checks.between(0))
+    evenness: float = setting(0.2, checks.between(0))
     warm_up: int = setting(300, checks.whole(0))
 
     def learn(self, course: Course, draws: Draws) -> Learned:
         (flow, growth), dim, n = self.networks(course, draws), course.dim, self.batch_size
         densities = Densities(course, draws)
 
-        def backwards(loops: Tensor, state: Tensor, t: Any) -> Tensor:
+        def with_density(loops: Tensor, state: Tensor, t: Any) -> Tensor:
             """The slope of x and of its log density."""
             v, divergence = flow.with_divergence(x := state[:, :dim], t, loops)
             return torch.cat([v, growth(x, t) - divergence], 1)
@@ -72,28 +71,26 @@ class TIGON(Unbalanced):
             return huber_loss(error, torch.zeros_like(error), delta=3.0)
 
         def loss(draws: Draws, warmth: float) -> Tensor:
-            ends, carry = course.some_ends(draws), partial(backwards, flow.loops())
+            ends, carry = course.some_ends(draws), partial(with_density, flow.loops())
             state, short = draws.tensor(np.empty((0, dim + 1))), 0.0
-            for k, before in pairwise([*ends[::-1], 0]):
+            order, weight = ([0, *ends], _FORWARDS) if draws.rng.random() < 0.25 else ([*ends[::-1], 0], 1.0)
+            for k, reached in pairwise(order):
                 x = densities.batch(draws, k, n, warmth)
                 state = torch.cat([state, torch.cat([x, densities.log(x, k, warmth)], 1)])
                 state = through(
-                    midpoint, carry, state, [course.times[k], course.times[before]], self.n_steps
+                    midpoint, carry, state, [course.times[k], course.times[reached]], self.n_steps
                 )[0]
-                short = short + misfit(state[-n:], before, warmth) / len(ends)
-            start = pad(course.batch(draws, 0, 2 * n), (0, 2))
-            times = [course.times[k] for k in (0, *ends)]
-            pushed = through(midpoint, partial(self.slope, flow, growth), start, times, self.n_steps)
-            masses = sum(mass_error(course, state[:, -2], k) for state, k in zip(pushed, ends, strict=True))
-            action = pushed[-1][:, -1].mean() / course.masses.mean()
+                short = short + misfit(state[-n:], reached, warmth) / len(ends)
+            pushed = self.pushed(course, draws, partial(self.slope, flow, growth), ends, 2 * n)
+            masses = sum(mass_error(course, at[:, dim], k) for at, k in zip(pushed[1:], ends, strict=True))
             return (
-                (short + warmth * misfit(state, 0, warmth)) / 2
+                weight * (short + warmth * misfit(state, order[-1], warmth)) / 2
                 + 10 * masses / len(ends)
-                + self.action * action
+                + self.effort(course, [0, *ends], pushed)
             )
 
         def log_density(x: Tensor, t: float) -> Tensor:
-            carry = partial(backwards, flow.loops())
+            carry = partial(with_density, flow.loops())
             state = through(midpoint, carry, pad(x, (0, 1)), [t, 0.0], 2 * self.n_steps)[0]
             return densities.log(state[:, :dim], 0, 1.0) - state[:, dim:]
 

@@ -18,8 +18,13 @@ from trajbench.numerics.low_rank import solve_low_rank
 from trajbench.numerics.sinkhorn import Side
 
 
-def _exponent(name: str, value: Any) -> float:
+def exponent(name: str, value: Any) -> float:
     return checks.within(name, checks.positive(name, value), 0, 1)
+
+
+def penalty(epsilon: float, tau: float) -> float:
+    """The KL weight that an exponent stands for."""
+    return epsilon * tau / (1 - tau) if tau < 1 else np.inf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +40,7 @@ class _Temporal(Pairwise):
 
     def _problem(self, pair: Interval, tau_a: float = 1.0, tau_b: float = 1.0) -> Problem:
         epsilon = self.epsilon * (mean_cost(pair.x, pair.y) or 1.0)
-        source, target = (epsilon * tau / (1 - tau) if tau < 1 else np.inf for tau in (tau_a, tau_b))
+        source, target = (penalty(epsilon, tau) for tau in (tau_a, tau_b))
         return Problem(
             Side(pair.x, pair.factors / pair.factors.sum(), source), Side.uniform(pair.y, target), epsilon
         )
@@ -60,8 +65,8 @@ class Moscot(_Temporal):
     citation = "Klein et al. 2025, Nature"
     bibtex = cite("klein2025")
 
-    tau_a: float = setting(1.0, _exponent)
-    tau_b: float = setting(1.0, _exponent)
+    tau_a: float = setting(1.0, exponent)
+    tau_b: float = setting(1.0, exponent)
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         problems = [

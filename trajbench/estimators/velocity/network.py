@@ -48,7 +48,7 @@ class Portraits:
     ratio: Tensor
     order: Tensor
     is_rooted: bool
-    time: Array | None
+    data: Snapshots
     neighbours: Neighbours
     draws: Draws
 
@@ -150,7 +150,7 @@ class VelocityNetwork(SplicingMethod, Trained):
         )
         with one_thread():
             learned = self.learn(
-                Portraits(u, s, ratio, order, priors.root is not None, data.time, neighbours, draws)
+                Portraits(u, s, ratio, order, priors.root is not None, data, neighbours, draws)
             )
 
         table = {name: as_array(values) for name, values in learned.parameters.items()} | {"r2": found["r2"]}

@@ -55,8 +55,11 @@ class VeloVAE(VelocityNetwork):
     def sees_time(self) -> bool:  # type: ignore[override]
         return self.capture_times
 
+    def model(self, cells: Portraits) -> "Model":
+        return Model(cells, self)
+
     def learn(self, cells: Portraits) -> Learned:
-        network, most = Model(cells, self), self.steps_allowed(cells)
+        network, most = self.model(cells), self.steps_allowed(cells)
         first = self.train(network.parameters(), network.first_loss, warm_up=self.warm_up, floor=1, most=most)
         network.link_to_earlier_cells()
         decoder = [*network.decoder.parameters(), network.log_rates, network.log_sd]
@@ -95,15 +98,20 @@ class Model(Network):
         self.start = nn.Parameter(torch.stack([u[early].mean(0), s[early].mean(0)]))
         self.guide = _END * cells.order
         self.prior = self.guide if cells.is_rooted else torch.full_like(self.guide, _END / 2)
-        if cells.time is not None and np.ptp(cells.time):
-            self.prior = self.guide = draws.tensor(
-                _END * (cells.time - cells.time.min()) / np.ptp(cells.time)
-            )
+        if settings.capture_times and (time := cells.data.time) is not None and np.ptp(time):
+            self.prior = self.guide = draws.tensor(_END * (time - time.min()) / np.ptp(time))
         self.earlier: Tensor | None = None
+
+    def features(self, rows: Any) -> Tensor:
+        return (torch.cat([self.cells.u[rows], self.cells.s[rows]], 1) - self.centre) / 2
+
+    def rho(self, rows: Any, state: Tensor) -> Tensor:
+        """Each gene's transcription in these cells, as a share of its highest."""
+        return self.decoder(state).sigmoid()
 
     def encode(self, rows: Any) -> tuple[Tensor, Tensor]:
         """The mean and the log sd of the time, and those of the state."""
-        found = self.encoder((torch.cat([self.cells.u[rows], self.cells.s[rows]], 1) - self.centre) / 2)
+        found = self.encoder(self.features(rows))
         return torch.stack([_END * (0.5 + found[:, 0] / 2), found[:, 1] - 1], 1), found[:, 2:]
 
     def from_onset(self, time: Tensor, rho: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -126,9 +134,7 @@ class Model(Network):
         state, state_cost = self.draws.gaussian(code)
         time = offset[:, 0] + self.prior[rows]
         time = warmth * time + (1 - warmth) * self.guide[rows]
-        induced, other = (
-            self.misfit(rows, fit) for fit in self.from_onset(time, self.decoder(state).sigmoid())
-        )
+        induced, other = (self.misfit(rows, fit) for fit in self.from_onset(time, self.rho(rows, state)))
         blended = torch.lerp(other, induced, self.blend.sigmoid())
         pull = (1 - warmth) * (clock[:, 0] - self.guide[rows]).square().mean()
         return blended.mean() + warmth * (time_cost + state_cost).mean() / len(self.blend) + pull
@@ -148,13 +154,13 @@ class Model(Network):
 
     def second_loss(self, _: float) -> Tensor:
         rows = self.draws.rows(len(self.cells), self.settings.batch_size)
-        fitted = self.from_earlier(rows, self.decoder(self.state[rows]).sigmoid())
+        fitted = self.from_earlier(rows, self.rho(rows, self.state[rows]))
         self.fitted[rows] = torch.stack(fitted, 1).detach()
         return self.misfit(rows, fitted).mean()
 
     def read(self, rows: Any) -> dict[str, Tensor]:
         clock, code = self.encode(rows)
-        rho = self.decoder(state := code.chunk(2, 1)[0]).sigmoid()
+        rho = self.rho(rows, state := code.chunk(2, 1)[0])
         if self.earlier is None:
             induced, other = self.from_onset(clock[:, 0], rho)
             u, s = (torch.lerp(b, a, self.blend.sigmoid()) for a, b in zip(induced, other, strict=True))
@@ -171,11 +177,11 @@ class Model(Network):
         }
 
 
-def earlier_cells(time: Array, state: Array) -> Array:
-    """(cells, 10): the nearest in state of those 3 to 6% of the range before each, or else it itself."""
+def earlier_cells(time: Array, state: Array, lags: tuple[float, float] = _LAGS) -> Array:
+    """(cells, 10): the nearest in state of those `lags` of the range before each, or else it itself."""
     order = np.argsort(time, kind="stable")
     time, state = time[order], state[order]
-    ends, starts = (np.searchsorted(time, time - lag * np.ptp(time)) for lag in _LAGS)
+    ends, starts = (np.searchsorted(time, time - lag * np.ptp(time)) for lag in lags)
     found = np.empty((len(time), _N_EARLIER), np.intp)
     for lo in range(0, len(time), _BLOCK):
         rows = np.arange(lo, min(lo + _BLOCK, len(time)))

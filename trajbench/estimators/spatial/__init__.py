@@ -1,0 +1,1 @@
+"""Methods for cells with positions."""

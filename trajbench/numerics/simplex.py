@@ -1,0 +1,170 @@
+"""Exact transport between equally weighted points, for a sequence of costs that change a little.
+
+The network simplex keeps its spanning tree from one cost to the next, which POT's cannot. Nodes are the
+sources and then the targets. Each holds the flow on the arc to its parent.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from trajbench.core.types import Array
+from trajbench.numerics.plans import SparsePlan
+from trajbench.numerics.simd import kernel, largest_of
+
+_PARENT, _CHILD, _NEXT, _BEFORE, _MARK = range(5)
+_SHORTLIST, _BLOCK, _TOL = 4, 12, 1e-10
+
+
+class Simplex:
+    def __init__(self, n: int, m: int) -> None:
+        # Whole masses with a slight excess in each source, so that no pivot is degenerate.
+        self._unit = 2 * n + 1
+        self._flows = np.repeat([m * self._unit + 1, n * self._unit], [n, m])
+        self._flows[-1] += n
+        self._tree = np.full((5, n + m), -1, np.int32)
+        self._shortlist, self._root = np.zeros((n, _SHORTLIST), np.int32), -1
+
+    def solve(self, costs: Array) -> SparsePlan:
+        """The cheapest plan for (n, m) single-precision costs, whose least entries guide the first start."""
+        (n, m), parents = costs.shape, self._tree[_PARENT]
+        if self._root < 0:
+            self._root = _plant(costs, self._tree, self._flows)
+        _improve(costs, self._tree, self._flows, self._root, self._shortlist)
+        masses = (self._flows + n) // self._unit
+        nodes = np.flatnonzero((masses > 0) & (parents >= 0))
+        ends = np.minimum(nodes, parents[nodes]), np.maximum(nodes, parents[nodes]) - n
+        return SparsePlan(sparse.coo_array((masses[nodes] / (n * m), ends), (n, m)))
+
+
+@kernel
+def _attach(tree: Array, node: int, parent: int) -> None:
+    first = tree[_CHILD, parent]
+    tree[_PARENT, node], tree[_NEXT, node], tree[_BEFORE, node] = parent, first, -1
+    tree[_CHILD, parent] = node
+    if first >= 0:
+        tree[_BEFORE, first] = node
+
+
+@kernel
+def _detach(tree: Array, node: int) -> None:
+    before, after = tree[_BEFORE, node], tree[_NEXT, node]
+    if before >= 0:
+        tree[_NEXT, before] = after
+    else:
+        tree[_CHILD, tree[_PARENT, node]] = after
+    if after >= 0:
+        tree[_BEFORE, after] = before
+
+
+@kernel
+def _plant(costs: Array, tree: Array, masses: Array) -> int:
+    """Each source fills its cheapest open targets. A node that is used up hangs from its last partner."""
+    n, m = costs.shape
+    closed, target = np.zeros(m), 0
+    for i in range(n):
+        while tree[_PARENT, i] < 0:
+            target = n + _best_column(costs[i], closed, np.empty(m))[0]
+            done, other = (i, target) if masses[i] <= masses[target] else (target, i)
+            masses[other] -= masses[done]
+            _attach(tree, done, other)
+            if done == target:
+                closed[target - n] = -1e300
+    return target
+
+
+@kernel
+def _best_column(costs: Array, potentials: Array, gains: Array, least: float = -1e200) -> tuple[int, float]:
+    """Where potential less cost is largest, or −1 if that is not above `least`."""
+    for j in range(len(costs)):
+        gains[j] = potentials[j] - costs[j]
+    top = largest_of(gains)
+    if top > least:
+        for j in range(len(costs)):
+            if gains[j] == top:
+                return j, top
+    return -1, top
+
+
+@kernel
+def _improve(costs: Array, tree: Array, flows: Array, root: int, shortlist: Array) -> None:
+    """An arc gains potential[target] − potential[source] − cost, which is 0 in the tree."""
+    n, m = costs.shape
+    potentials, queue, gains = np.zeros(n + m), np.empty(n + m, np.int32), np.empty(m)
+    for node in queue[1 : _subtree(tree, root, queue)]:
+        parent = tree[_PARENT, node]
+        potentials[node] = potentials[parent] + (
+            -costs[node, parent - n] if node < n else costs[parent, node - n]
+        )
+    tol = _TOL * (np.abs(potentials).max() + np.abs(costs[0]).max())
+    listed, turn, stamp = np.empty(shortlist.shape), np.zeros(n, np.intp), 0
+    tree[_MARK] = -1
+    for i in range(n):
+        for k in range(_SHORTLIST):
+            listed[i, k] = costs[i, shortlist[i, k]]
+    while True:
+        busy = False
+        for i in range(n):
+            j, _ = _best_column(costs[i], potentials[n:], gains, potentials[i] + tol)
+            if j >= 0:
+                busy, turn[i] = True, (turn[i] + 1) % _SHORTLIST
+                shortlist[i, turn[i]], listed[i, turn[i]] = j, costs[i, j]
+        if not busy:
+            return
+        while busy:
+            busy = False
+            for lo in range(0, n, _BLOCK):
+                best, source, target = tol, -1, -1
+                for i in range(lo, min(lo + _BLOCK, n)):
+                    for k in range(_SHORTLIST):
+                        gain = potentials[n + shortlist[i, k]] - potentials[i] - listed[i, k]
+                        if gain > best:
+                            best, source, target = gain, i, n + shortlist[i, k]
+                if source >= 0:
+                    busy, stamp = True, stamp + 1
+                    hung = _pivot(tree, flows, source, target, n, stamp)
+                    for node in queue[: _subtree(tree, hung, queue)]:
+                        potentials[node] += best if hung == source else -best
+
+
+@kernel
+def _subtree(tree: Array, top: int, queue: Array) -> int:
+    """Write its nodes into `queue`, each after its parent, and count them."""
+    queue[0], size, seen = top, 1, 0
+    while seen < size:
+        child = tree[_CHILD, queue[seen]]
+        while child >= 0:
+            queue[size], child = child, tree[_NEXT, child]
+            size += 1
+        seen += 1
+    return size
+
+
+@kernel
+def _pivot(tree: Array, flows: Array, source: int, target: int, n: int, stamp: int) -> int:
+    """Send all that can go round the new arc's cycle. Returns the end of it that now hangs from the other."""
+    parents, marks = tree[_PARENT], tree[_MARK]
+    apex, other = source, target
+    while apex < 0 or marks[apex] != stamp:  # the two ends climb in turn
+        if apex >= 0:
+            marks[apex], apex = stamp, parents[apex]
+        apex, other = other, apex
+    amount, leaving, hung = 1 << 62, -1, -1
+    for end in (source, target):
+        node = end
+        while node != apex:
+            if (node < n) == (end < n) and flows[node] < amount:
+                amount, leaving, hung = flows[node], node, end
+            node = parents[node]
+    for end in (source, target):
+        node = end
+        while node != apex:
+            flows[node] += -amount if (node < n) == (end < n) else amount
+            node = parents[node]
+    node, parent = hung, source + target - hung
+    while parent != leaving:  # the way up to the arc that leaves is reversed
+        above = parents[node]
+        _detach(tree, node)
+        _attach(tree, node, parent)
+        flows[node], amount = amount, flows[node]
+        node, parent = above, node
+    return hung
