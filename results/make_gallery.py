@@ -56,7 +56,7 @@ def picture(scenarios):
             figure.add_subplot(rows, COLUMNS, k + 1, xticks=[], yticks=[]),
             scenario.simulate(0),
         )
-        (draw_cells if simulation.data.spatial is None else draw_tissue)(
+        (draw_tissue if simulation.data.spatial is not None and len(simulation.data.times) else draw_cells)(
             axes, simulation, np.random.default_rng(0)
         )
         axes.set_aspect("equal", adjustable="datalim")

@@ -1,4 +1,4 @@
-"""Regenerate the scores and figures in this folder: `make results`. About ten minutes on two cores.
+"""Regenerate the scores and figures in this folder: `make results`. About an hour and a half on two cores.
 
 Set TRAJBENCH_DATA to the folder of public data sets to regenerate real_data.csv too.
 """
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 import trajbench as tb
 from trajbench.harness.ranking import leaderboard
+from trajbench.numerics.procrustes import procrustes
 from trajbench.report.pictures import comparison
 from trajbench.testing.calibration import PROBES, SPOILERS, calibrate
 
@@ -206,6 +207,43 @@ def neural():
     write(summary(tb.run("neural")), "neural_scores")
 
 
+def spatial():
+    write(summary(tb.run("spatial")), "spatial_scores")
+
+
+def wave():
+    """No cell moves. How fast does each method say that they do, and how much of that is along the wave?"""
+    rows = []
+    for seed in range(3):
+        simulation = tb.simulate("wave-splicing", rng=seed)
+        data, true = simulation.data, simulation.truth.aligned()
+        for name in (
+            "stvcr",
+            "spateo",
+            "rigid-ot",
+            "paste",
+            "moscot-spatiotemporal",
+            "dest-ot",
+            "spatrack",
+            "isort",
+            "topovelo",
+        ):
+            fit = tb.estimator(name).fit(data, simulation.priors, rng=0)
+            found = fit.migration() @ procrustes(fit.aligned(), true)[0].T
+            speed = np.sqrt(np.square(found).sum(axis=1).mean())
+            along = np.square(found[:, 0]).mean() / speed**2
+            rows.append(
+                (
+                    name,
+                    np.nan if fit.velocity_kind == "direction" else speed,
+                    along,
+                    found[:, 0].mean() / speed,
+                )
+            )
+    table = pd.DataFrame(rows, columns=["estimator", "speed", "share_along_the_wave", "mean_heading"])
+    write(table.groupby("estimator", sort=False).mean(), "wave")
+
+
 def published_protocol(folder):
     """Hold out each time but the first, with the cell counts as the population's sizes."""
     rows = []
@@ -236,7 +274,19 @@ def real_data(folder):
 
 
 if __name__ == "__main__":
-    for step in (quick, sparse_data, more_times, growth_prior, mfl, snapshots, velocity, neural, calibration):
+    for step in (
+        quick,
+        sparse_data,
+        more_times,
+        growth_prior,
+        mfl,
+        snapshots,
+        velocity,
+        neural,
+        spatial,
+        wave,
+        calibration,
+    ):
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:

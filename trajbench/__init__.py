@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from trajbench.report.exports import export
     from trajbench.report.page import write_report
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "Command",

@@ -52,7 +52,8 @@ def present(results: xr.Dataset, page: Path) -> None:
         table.add_column(heading, justify="left" if k < ranking.n_labels else "right", no_wrap=k == 1)
     for row in (*ranking.rows, *ranking.footer):
         table.add_row(*(Text(cell.text + " *" * (cell.detail == "control")) for cell in row))
-    Console(width=max(Console().width, 100)).print(table)
+    needed = Console(width=10_000).measure(table).maximum  # or numbers would be cut short
+    Console(width=max(Console().width, needed)).print(table)
     say("Skill is 1 at the floor (a second true sample) and 0 at the best control (*).")
     say("Range is the rank's 95% interval, and = marks an exact tie.")
     notes = results["note"].to_series().items() if results.attrs["kind"] == "measured" else []

@@ -38,7 +38,7 @@ def inner_method(default: "Estimator | None", output: str) -> Any:
     def check(name: str, value: Any) -> "Estimator":
         method = estimator(value) if isinstance(value, str) else value
         if not isinstance(method, Estimator) or output not in method.outputs:
-            raise InputError(f"{name} must be an estimator that gives a {output}, but it is {value!r}.")
+            raise InputError(f"{name} must be an estimator that gives {output}, but it is {value!r}.")
         return method
 
     return field(default=default, metadata={"check": check, "converts": True})

@@ -54,7 +54,7 @@ def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> R
         hidden_time=truth.pseudotime() if drift.any() else None,
         topology=truth.topology() if "topology" in truth.offers else None,
         gene_velocity=truth.gene_velocity() if drift.any() and "gene_velocity" in truth.offers else None,
-        growth=growth if (growth := truth.growth()).any() else None,
+        growth=growth if "growth" in truth.offers and (growth := truth.growth()).any() else None,
         space=_space(simulation, rng) if "aligned" in truth.offers else None,
         wanted=metrics,
     )

@@ -18,6 +18,9 @@ _HEADINGS = {
     "fate_tv": "Fates",
     "drift_error": "Drift",
     "order_spearman": "Order",
+    "alignment_error": "Aligned",
+    "migration_error": "Migration",
+    "tissue_energy": "Tissue",
 }
 _MOST_NAMED = 8
 
