@@ -193,10 +193,7 @@ def test_a_symmetric_tissue_takes_the_smallest_turn_and_says_so():
     simulation = tb.simulate("stvcr", rng=0, n_cells=500)
     fit = tb.estimator("rigid-ot").fit(simulation.data, rng=0)
     assert fit.diagnostics.chosen["ambiguous_turns"] == 5
-    given = simulation.truth.motions()[0]
-    near = degrees_between(given[1:], given[:-1]) < 85
-    found = fit.motions()[0] @ given.transpose(0, 2, 1)
-    assert degrees_between(found[1:], found[:-1])[near].max() < 10
+    assert worst_turn(fit, simulation.truth.motions()[0]) < 10
 
 
 @pytest.mark.parametrize("name", PLANS)

@@ -18,8 +18,8 @@ class RigidOT(SliceCoupling):
     """Exact transport together with the rotation and the shift that make it cheapest.
 
     The cost is alpha |z − R z' − r|² + (1 − alpha) |x − x'|², where the tissue and the cells each have a
-    radius of 1. All rotations are searched. Where several fit alike, it takes the one nearest to the given
-    frames, and counts that in ``diagnostics.chosen["ambiguous_turns"]``.
+    radius of 1. All rotations are searched. Where several fit alike, it takes the one that
+    turns the slice least, and counts that in ``diagnostics.chosen["ambiguous_turns"]``.
 
     Parameters
     ----------

@@ -48,7 +48,8 @@ def too_thin(data: Snapshots) -> str | None:
 class Slice:
     """The `rows` that stand for one time, in an order in which any stride spreads over the tissue.
 
-    `z` are their positions, in a frame that does not depend on the given one. `turn` leads there from that.
+    `z` are their positions, in a frame that does not depend on the given one. `turn` leads there from that,
+    or for a slice that has been aligned, from the common frame.
     """
 
     data: Snapshots
@@ -128,13 +129,15 @@ class SliceCoupling(Estimator):
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         assert data.spatial is not None
         slices = [Slice.of(data, k, self.max_cells) for k in range(len(data.times))]
-        positions, plans = data.spatial.copy(), []
+        positions, plans, turn = data.spatial.copy(), [], np.eye(data.spatial.shape[1])
         with serial_blas():
             for (first, second), rows in zip(pairwise(slices), data.rows_by_time[1:], strict=True):
-                plans.append(plan := self.couple(first, second, priors, rng))
+                plans.append(
+                    plan := self.couple(replace(first, turn=first.turn @ turn.T), second, priors, rng)
+                )
                 origins = plan.T.expect(positions[first.rows])
                 motion = procrustes(positions[second.rows], origins, softmax(plan.T.log_row_mass))
-                positions[rows] = moved(positions[rows], motion)
+                positions[rows], turn = moved(positions[rows], motion), motion[0]
         joint = with_positions(data, positions)
         part = Couplings(
             joint, priors, plans, supports=[_support(joint, k, s.rows, plans) for k, s in enumerate(slices)]
