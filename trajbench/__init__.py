@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from trajbench.harness.command import Command
     from trajbench.harness.compare import compare
     from trajbench.harness.ranking import leaderboard
+    from trajbench.harness.resampling import contrast, fate_intervals
     from trajbench.harness.run import run
     from trajbench.harness.statistics import intervals, paired
     from trajbench.harness.store import load_results
+    from trajbench.io.datasets import dataset
     from trajbench.io.read import read
     from trajbench.numerics.growth_scores import gene_score, growth_from_scores
     from trajbench.numerics.sinkhorn import sinkhorn
@@ -44,9 +46,12 @@ __all__ = [
     "TrajbenchError",
     "Truth",
     "compare",
+    "contrast",
+    "dataset",
     "estimator",
     "estimator_names",
     "export",
+    "fate_intervals",
     "gene_score",
     "growth_from_scores",
     "intervals",
@@ -79,6 +84,8 @@ _HOMES = {
     "harness.command": ("Command",),
     "harness.compare": ("compare",),
     "harness.ranking": ("leaderboard",),
+    "harness.resampling": ("contrast", "fate_intervals"),
+    "io.datasets": ("dataset",),
     "harness.run": ("run",),
     "harness.statistics": ("intervals", "paired"),
     "harness.store": ("load_results",),

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import trajbench as tb
-from trajbench.numerics.preprocessing import Preprocessing, embed, out_of_sample_scale
+from trajbench.numerics.preprocessing import Preprocessing, out_of_sample_scale
 
 
 def counts(n=60, genes=90, seed=0):
@@ -30,7 +30,9 @@ def test_agrees_with_the_steps_written_out(shape):
 @pytest.mark.parametrize("shape", [(60, 90), (400, 350)])
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array, np.float32, np.asfortranarray, logged])
 def test_the_form_of_the_matrix_makes_no_difference(shape, form):
-    np.testing.assert_allclose(tb.Snapshots(counts=form(counts(*shape))).x, embed(counts(*shape)), atol=1e-7)
+    np.testing.assert_allclose(
+        tb.Snapshots(counts=form(counts(*shape))).x, tb.Snapshots(counts=counts(*shape)).x, atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("total", [30, 1e4])

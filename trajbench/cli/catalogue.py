@@ -46,9 +46,16 @@ def _suites() -> dict[str, str]:
     return {name: read(path).summary for name, path in BUILT_IN.items()}
 
 
+def _datasets() -> dict[str, str]:
+    from trajbench.io.datasets import DATA_SETS
+
+    return {name: f"{entry.summary} ({entry.credit})" for name, entry in DATA_SETS.items()}
+
+
 _TOPICS: dict[str, Callable[[], dict[str, str]]] = {
     "estimators": _estimators,
     "scenarios": _scenarios,
     "metrics": _metrics,
     "suites": _suites,
+    "datasets": _datasets,
 }

@@ -1,16 +1,46 @@
 """The commands. Each imports what it needs when it runs, so that help is instant."""
 
-import ast
 import os
 import sys
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import trajbench as tb
+from trajbench.cli.options import (
+    Cells,
+    DropUnmatched,
+    Embedding,
+    Estimators,
+    Features,
+    Files,
+    Jobs,
+    Labels,
+    Layer,
+    Memory,
+    Out,
+    Overwrite,
+    Retry,
+    Scheduler,
+    Seconds,
+    Sigma,
+    Spatial,
+    Splicing,
+    SplicingLayers,
+    Threads,
+    Time,
+    TimeMap,
+    Times,
+    Velocity,
+    given,
+    new_h5ad,
+    setting,
+    split,
+    spread_lists,
+)
 from trajbench.core.errors import InputError, TrajbenchError
 
 app = typer.Typer(
@@ -20,30 +50,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Out = Annotated[
-    Path | None,
-    typer.Option(help="Folder for the results, where a second run resumes. By default one in runs/."),
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the results that are in --out.")]
-Estimators = Annotated[list[str] | None, typer.Option(help="Estimators to run: names, or module:Class.")]
-Jobs = Annotated[
-    int | None, typer.Option(help="Worker processes; by default one for each core. 0 runs here, unlimited.")
-]
-Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run the tasks on.")]
-Seconds = Annotated[float | None, typer.Option(help="Each task's limit of time; by default an hour.")]
-Memory = Annotated[float | None, typer.Option(help="Each task's limit of memory; by default the machine's.")]
-Threads = Annotated[int | None, typer.Option(help="Each task's limit of threads; by default one.")]
-Retry = Annotated[
-    bool, typer.Option("--retry-failed", help="Run again the stored tasks that did not end well.")
-]
-_LISTS = ("--estimators", "--scenarios", "--features", "--time-map", "--set")
-
 
 class Topic(StrEnum):
     ESTIMATORS = "estimators"
     SCENARIOS = "scenarios"
     METRICS = "metrics"
     SUITES = "suites"
+    DATASETS = "datasets"
 
 
 @app.command()
@@ -66,13 +79,13 @@ def run(
     from trajbench.cli.output import list_tasks, publish
     from trajbench.harness.suite import plan
 
-    limits = _given(seconds=seconds, memory_gb=memory_gb, threads=threads)
-    choices = _given(estimators=_split(estimators), scenarios=_split(scenarios), seeds=seeds, limits=limits)
+    limits = given(seconds=seconds, memory_gb=memory_gb, threads=threads)
+    choices = given(estimators=split(estimators), scenarios=split(scenarios), seeds=seeds, limits=limits)
     planned = plan(suite, **choices)
     if dry_run:
         list_tasks(planned)
         return
-    how = _given(jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite)
+    how = given(jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite)
     publish(partial(tb.run, suite, **choices, **how), out, planned.name)
 
 
@@ -92,7 +105,7 @@ def check(
     from trajbench.harness.runner import Options
     from trajbench.harness.suite import plan
 
-    planned = plan(suite, _split(estimators))
+    planned = plan(suite, split(estimators))
     with progress_bar() as advance:
         options = Options(jobs=jobs, scheduler=scheduler, progress=advance)
         if update:
@@ -108,16 +121,21 @@ def check(
 
 @app.command()
 def compare(
-    file: Annotated[Path, typer.Argument(help="An .h5ad file, or a table with one row for each cell.")],
-    time: Annotated[str, typer.Option(help="The column of capture times.")],
+    context: typer.Context,
+    files: Files,
+    time: Time = None,
+    times: Times = None,
+    time_map: TimeMap = None,
+    labels: Labels = None,
+    features: Features = None,
+    embedding: Embedding = None,
+    layer: Layer = None,
+    spatial: Spatial = None,
+    cells: Cells = None,
+    drop_unmatched: DropUnmatched = False,
     out: Out = None,
     estimators: Estimators = None,
-    features: Annotated[list[str] | None, typer.Option(help="Columns or genes to use.")] = None,
-    embedding: Annotated[str | None, typer.Option(help="A key of obsm to use, such as X_pca.")] = None,
-    time_map: Annotated[
-        list[str] | None, typer.Option(help="Numbers for time labels: early=0 late=2.")
-    ] = None,
-    sigma: Annotated[float | None, typer.Option(help="The noise σ, if known. By default estimated.")] = None,
+    sigma: Sigma = None,
     seeds: Annotated[int, typer.Option(help="Random splits of each held-out snapshot.")] = 10,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -128,20 +146,64 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Rank estimators on your own time course, by leaving out each inner time in turn."""
-    from trajbench.cli.output import publish, say
+    from trajbench.cli.inputs import read_cells
+    from trajbench.cli.output import publish
 
-    priors, names = tb.Priors(sigma=sigma), _split(estimators)
-    data = tb.read(file, time, features=_split(features), embedding=embedding, time_map=_mapping(time_map))
-    say(data.source)
-    limits = _given(seconds=seconds, memory_gb=memory_gb, threads=threads)
-    how = _given(
-        limits=limits, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite
-    )
+    priors, names = tb.Priors(sigma=sigma), split(estimators)
+    data, _ = read_cells(context.params)
+    if data.time is None:
+        raise InputError(
+            "compare needs the cells' times. Give their column as --time, or several files and --times."
+        )
+    file = files[0]
+    limits = given(seconds=seconds, memory_gb=memory_gb, threads=threads)
+    how = given(limits=limits, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite)
     publish(
         partial(tb.compare, data, priors, estimators=names, seeds=seeds, name=file.name, **how),
         out,
         file.stem,
     )
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    estimator: Annotated[str, typer.Argument(help="An estimator's name, or module:Class.")],
+    files: Files,
+    out: Annotated[Path, typer.Option(help="The .h5ad file to write: the cells with the answers.")],
+    time: Time = None,
+    times: Times = None,
+    time_map: TimeMap = None,
+    labels: Labels = None,
+    features: Features = None,
+    embedding: Embedding = None,
+    layer: Layer = None,
+    spatial: Spatial = None,
+    cells: Cells = None,
+    drop_unmatched: DropUnmatched = False,
+    splicing: Splicing = None,
+    splicing_layers: SplicingLayers = None,
+    velocity: Velocity = None,
+    root: Annotated[str | None, typer.Option(help="The label, or the name, of a cell at the start.")] = None,
+    terminal: Annotated[list[str] | None, typer.Option(help="The label of each fate.")] = None,
+    sigma: Sigma = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="The estimator's: n_neighbours=20.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The seed of the fit.")] = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
+) -> None:
+    """Fit one estimator to your cells, and write its answers for scanpy, scVelo and CellRank."""
+    out = new_h5ad(out, overwrite)
+    from trajbench.cli.inputs import read_cells
+    from trajbench.cli.output import describe
+    from trajbench.io.files import write_h5ad
+
+    method = tb.estimator(estimator, **dict(map(setting, settings or [])))
+    data, adata = read_cells(context.params)
+    found = method.fit(data, tb.Priors.named(data, root, terminal or None, sigma=sigma), seed)
+    write_h5ad(answers := found.to_anndata(adata), out)
+    describe(found, answers.uns["trajbench_fit"]["written"], out)
 
 
 @app.command()
@@ -155,19 +217,12 @@ def simulate(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
 ) -> None:
     """Write one simulation, with its priors and the truth of each cell, as an .h5ad file."""
-    if out.suffix.lower() != ".h5ad":
-        raise InputError(f"--out must end in .h5ad, but it is {out}.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another --out, or pass --overwrite.")
-    from trajbench.io.files import atomically
+    out = new_h5ad(out, overwrite)
+    from trajbench.io.files import write_h5ad
     from trajbench.io.simulated import to_anndata
 
-    simulation = tb.simulate(scenario, rng=seed, **dict(map(_setting, settings or [])))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with atomically(out) as draft:
-        to_anndata(simulation, scenario=scenario, seed=seed, changes=" ".join(settings or [])).write_h5ad(
-            draft
-        )
+    simulation = tb.simulate(scenario, rng=seed, **dict(map(setting, settings or [])))
+    write_h5ad(to_anndata(simulation, scenario=scenario, seed=seed, changes=" ".join(settings or [])), out)
     typer.echo(f"Wrote {len(simulation.data):,} rows to {out}. {simulation.identifies}")
 
 
@@ -189,58 +244,12 @@ def report(
 
 
 @app.command("list")
-def list_(topic: Annotated[Topic | None, typer.Argument(help="By default all four.")] = None) -> None:
-    """List the estimators, scenarios, metrics and suites."""
+def list_(topic: Annotated[Topic | None, typer.Argument(help="By default all.")] = None) -> None:
+    """List the estimators, scenarios, metrics, suites and public data sets."""
     from trajbench.cli.catalogue import show
 
     for name in [topic] if topic else Topic:
         show(name.value)
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _split(values: list[str] | None) -> list[str] | None:
-    return [item.strip() for value in values for item in value.split(",") if item.strip()] if values else None
-
-
-def _mapping(pairs: list[str] | None) -> dict[str, float]:
-    mapping = {}
-    for pair in _split(pairs) or []:
-        try:
-            label, number = pair.rsplit("=", 1)
-            mapping[label] = float(number)
-        except ValueError:
-            raise InputError(f"--time-map takes LABEL=NUMBER, such as early=0, not {pair!r}.") from None
-    return mapping
-
-
-def _setting(pair: str) -> tuple[str, Any]:
-    """NAME=VALUE, where the value is a Python literal or else a word."""
-    name, equals, value = pair.partition("=")
-    if not equals or name == "rng":
-        raise InputError(
-            f"--set takes NAME=VALUE for a scenario's setting, such as n_cells=500, not {pair!r}."
-        )
-    try:
-        return name, ast.literal_eval(value.capitalize() if value in ("true", "false") else value)
-    except (ValueError, SyntaxError):
-        return name, value
-
-
-def _spread_lists(words: list[str]) -> list[str]:
-    """Read `--estimators a b` as `--estimators a --estimators b`, once the command has its argument."""
-    if len(words) < 2 or (words[1].startswith("-") and words[0] != "check"):
-        return words
-    spread, option = list[str](), ""
-    for word in words:
-        if word.startswith("-"):
-            option = word
-        elif option in _LISTS and spread[-1] != option:
-            spread.append(option)
-        spread.append(word)
-    return spread
 
 
 def main(words: list[str] | None = None) -> None:
@@ -248,7 +257,7 @@ def main(words: list[str] | None = None) -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # for an estimator named as module:Class
     try:
-        app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="trajbench")
+        app(spread_lists(sys.argv[1:] if words is None else words), prog_name="trajbench")
     except (TrajbenchError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

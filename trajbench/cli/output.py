@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from trajbench.fits.fit import Fit
 from trajbench.harness import store
 from trajbench.harness.ledger import TASKS
 from trajbench.harness.run import tasks_of
@@ -24,6 +25,19 @@ from trajbench.report.summary import Summary
 
 def say(text: str) -> None:
     Console().print(Text(text), soft_wrap=True)
+
+
+def describe(fit: Fit, keys: Iterable[str], out: Path) -> None:
+    """What a fit chose for itself, and what was written."""
+    if not fit.data.x_is_given:
+        say(f"Preprocessing: {fit.data.preprocessing}.")
+    if fit.diagnostics.chosen:
+        say("Chosen from the data: " + ", ".join(f"{k} = {v:.4g}" for k, v in fit.diagnostics.chosen.items()))
+    if not fit.diagnostics.converged:
+        say(f"{fit.name} used up its budget before it converged. Raise it with --set max_iter=...")
+    if fit.diagnostics.weak_direction:
+        say("Unspliced RNA does little to confirm the direction of time. Give --root if you know it.")
+    say(f"Wrote {out}, with {', '.join(keys)}.")
 
 
 def list_tasks(suite: Suite) -> None:

@@ -66,6 +66,26 @@ class Priors:
         for name in self.given:
             object.__setattr__(self, name, standard[name](getattr(self, name)))
 
+    @classmethod
+    def named(cls, data: Snapshots, root: str | None = None, terminal: Any = None, **others: Any) -> "Priors":
+        """Priors whose root and terminal states are given by the names of labels or of cells.
+
+        A label as the root is its most central cell at its first time. `terminal` is a list with a name for
+        each fate, or a dict from each fate to one name or several.
+        """
+        if terminal is not None and not isinstance(terminal, Mapping):
+            terminal = {name: name for name in ([terminal] if isinstance(terminal, str) else terminal)}
+        states = terminal and {
+            str(fate): np.concatenate([_rows_named(data, name) for name in np.atleast_1d(names)])
+            for fate, names in terminal.items()
+        }
+        row = None
+        if root is not None:
+            rows = _rows_named(data, root)
+            rows = rows if data.time is None else rows[data.time[rows] == data.time[rows].min()]
+            row = int(rows[np.square(data.x[rows] - data.x[rows].mean(axis=0)).sum(axis=1).argmin()])
+        return cls(root=row, terminal=states, **others)
+
     @property
     def given(self) -> tuple[str, ...]:
         """The names of the priors that are present."""
@@ -140,6 +160,15 @@ class Priors:
         if len(missing):
             raise InputError(f"population has no size for time {listing(missing)}. Give one for each time.")
         return dict(zip(data.times, sizes[distance.argmin(axis=1)], strict=True))
+
+
+def _rows_named(data: Snapshots, name: Any) -> Array:
+    for names in (data.labels, data.cell_names):
+        if names is not None and len(rows := np.flatnonzero(names == str(name))):
+            return rows
+    if data.labels is None:
+        raise InputError(f"No cell is called {str(name)!r}, and the cells have no labels. Name their column.")
+    raise unknown_name("label or cell", str(name), np.unique(data.labels))
 
 
 def _rate_for_each(values: Any, n_cells: int) -> Array:

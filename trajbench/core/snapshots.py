@@ -13,7 +13,7 @@ from trajbench.core.times import parse_times
 from trajbench.core.types import Array, Matrix
 
 # Found by name when x is first needed, because core imports no algorithms.
-_PREPROCESS = "trajbench.numerics.preprocessing:embed"
+_PREPROCESS = "trajbench.numerics.preprocessing:Preprocessing"
 LAYERS = ("counts", "expression", "spliced", "unspliced")
 PER_CELL = ("time", "spatial", "labels", "cell_names", "velocity", *LAYERS)
 
@@ -108,9 +108,18 @@ class Snapshots:
         """(cells, features), as given or from the standard preprocessing."""
         if self._x is not None:
             return self._x
-        x: Array = resolve_name(_PREPROCESS)(self.genes, self.cell_names)
+        x: Array = self._steps.transform(self.genes, self.cell_names)
         x.flags.writeable = False
         return x
+
+    @cached_property
+    def _steps(self) -> Any:
+        return resolve_name(_PREPROCESS).fit(self.genes, self.cell_names)
+
+    @property
+    def preprocessing(self) -> str:
+        """In words, what was done to make `x`."""
+        return "none" if self.x_is_given else self._steps.describe()
 
     @property
     def x_is_given(self) -> bool:

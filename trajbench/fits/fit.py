@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -420,6 +421,36 @@ class Fit:
     def transition_paths(self, source: Any, target: Any, share: float = 0.9) -> "TransitionPaths":
         """How the chain gets from some of its macrostates to others. Each is a name or a list of names."""
         return self._output("transition_paths")(source, target, checks.within("share", share, 0, 1))
+
+    def drivers(self, cells: Any = None) -> "pd.DataFrame":
+        """For each fate, the genes by their correlation with it, with its p and Benjamini and Hochberg's q.
+
+        Correlations are within times, over `cells`: a label, a mask or rows. By default they are all cells.
+        Fates come from the same genes, so take q as a ranking and not as proof.
+        """
+        from trajbench.fits.genes import drivers
+
+        return drivers(
+            self.data,
+            self.fates(),
+            lineages.cell_mask(self.data, range(len(self.data)) if cells is None else cells),
+        )
+
+    def gene_trends(self, genes: Any, n_points: int = 50) -> "pd.DataFrame":
+        """Logged, normalised genes along each fate's lineage, against pseudotime or else the capture time."""
+        from trajbench.fits.genes import trends
+
+        time = (
+            self.data.time
+            if "pseudotime" not in self.offers and self.data.time is not None
+            else self.pseudotime()
+        )
+        fates = self.fates() if "fates" in self.offers else _table(np.ones((len(time), 1)), None, ["all"])
+        return trends(self.data, genes, time, fates, checks.count("n_points", n_points, least=2))
+
+    def to_anndata(self, adata: Any = None) -> Any:
+        """The cells, or a copy of `adata`, with the answers under the keys of scanpy, scVelo and CellRank."""
+        return resolve_name("trajbench.io.fitted:to_anndata")(self, adata)
 
     def __repr__(self) -> str:
         return f"Fit({self.name}, offers {', '.join(sorted(self.offers))})"

@@ -52,19 +52,7 @@ class GeneMap:
         return found
 
     def columns(self, genes: Any) -> list[int]:
-        """Of genes given by name or by column."""
-        names = [] if self.names is None else self.names.tolist()
-        found = []
-        for gene in [genes] if isinstance(genes, str | int | np.integer) else genes:
-            if isinstance(gene, int | np.integer) and 0 <= gene < len(self.loadings):
-                found.append(int(gene))
-            elif names.count(gene) > 1:
-                raise InputError(f"Several genes are called {gene!r}. Give the column of one.")
-            elif gene in names:
-                found.append(names.index(gene))
-            else:
-                raise unknown_name("gene", gene, names or map(str, range(len(self.loadings))))
-        return found
+        return gene_columns(genes, self.names, len(self.loadings))
 
     def shift(self, columns: list[int], values: Array) -> Array:
         """(cells, dim): how each cell moves in x when these genes are set to these values."""
@@ -72,3 +60,18 @@ class GeneMap:
         return (values - (present.toarray() if sparse.issparse(present) else present)) @ self.inverse[
             :, columns
         ].T
+
+
+def gene_columns(genes: Any, gene_names: Array | None, n_genes: int) -> list[int]:
+    """Of genes given by name or by column."""
+    names, found = [] if gene_names is None else gene_names.tolist(), []
+    for gene in [genes] if isinstance(genes, str | int | np.integer) else genes:
+        if isinstance(gene, int | np.integer) and 0 <= gene < n_genes:
+            found.append(int(gene))
+        elif names.count(gene) > 1:
+            raise InputError(f"Several genes are called {gene!r}. Give the column of one.")
+        elif gene in names:
+            found.append(names.index(gene))
+        else:
+            raise unknown_name("gene", gene, names or map(str, range(n_genes)))
+    return found

@@ -1,8 +1,7 @@
-"""AnnData objects and .h5ad files."""
+"""From an AnnData to `Snapshots`, and priors the other way."""
 
-import warnings
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,62 +9,106 @@ import pandas as pd
 
 from trajbench.core.errors import InputError
 from trajbench.core.priors import Priors
-from trajbench.io.columns import measurements, position
+from trajbench.core.snapshots import Snapshots
+from trajbench.io.columns import measurements, plain, position
+from trajbench.io.joins import Opened
 from trajbench.numerics.preprocessing import is_counts
 
-
-def open_h5ad(path: Path) -> Any:
-    import anndata
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about old layouts, which it reads well
-            return anndata.read_h5ad(path)
-    except MemoryError:
-        raise
-    except Exception as error:  # h5py and anndata raise many kinds for a damaged file
-        cause = " ".join(str(error).split())
-        raise InputError(f"It is cut short, damaged or not an .h5ad file ({cause}).") from error
+_SPLICING = ("spliced", "unspliced")
 
 
-def from_anndata(
-    adata: Any,
-    origin: str,
-    time: str | None,
-    labels: str | None,
-    features: Sequence[str] | None,
-    embedding: str | None,
-) -> dict[str, Any]:
-    """Arguments of `Snapshots`. Raw counts are preferred to X, and X to a stored PCA."""
+@dataclass(frozen=True)
+class Choices:
+    """What a user has named. See `trajbench.read`."""
+
+    time: str | None = None
+    labels: str | None = None
+    features: Sequence[str] | None = None
+    embedding: str | None = None
+    layer: str | None = None
+    splicing_layers: Sequence[str] | None = None
+    spatial: str | Sequence[str] | None = None
+    velocity: str | None = None
+    time_map: Mapping[Any, float] | None = None
+
+    @property
+    def position_columns(self) -> Sequence[str]:
+        return () if self.spatial is None or isinstance(self.spatial, str) else self.spatial
+
+
+def from_anndata(opened: Opened, choices: Choices) -> Snapshots:
+    adata = opened.adata
     if adata.n_obs == 0:
         raise InputError("It holds no cells.")
-    adata = adata.to_memory() if adata.isbacked else adata
-    if features is not None:
-        adata = adata[:, [position(name, list(adata.var_names), "gene") for name in features]]
-    arguments = {name: adata.layers[name] for name in ("spliced", "unspliced") if name in adata.layers}
-    arguments |= {"spatial": adata.obsm.get("spatial"), "cell_names": adata.obs_names}
-    for name, column in {"time": time, "labels": labels}.items():
-        if column is not None:
-            arguments[name] = adata.obs.iloc[:, position(column, list(adata.obs.columns))].to_numpy()
+    if choices.features is not None and not opened.is_table:
+        adata = adata[:, [position(name, list(adata.var_names), "gene") for name in choices.features]]
+    arguments, what = _measured(adata, choices, opened.is_table)
+    arguments |= splicing_of(adata, choices.splicing_layers)
+    if adata.n_vars and arguments.keys() & {"counts", *_SPLICING}:
+        arguments["gene_names"] = adata.var_names
+    for name, column in {"time": choices.time, "labels": choices.labels}.items():
+        arguments[name] = None if column is None else _column(adata, column)
+    if choices.position_columns:
+        arguments["spatial"] = np.column_stack([_column(adata, name) for name in choices.position_columns])
+    else:
+        arguments["spatial"] = (
+            adata.obsm.get("spatial")
+            if choices.spatial is None
+            else _entry(adata.obsm, choices.spatial, "key of obsm")[1]
+        )
+    if choices.velocity is not None:
+        arguments["velocity"] = _entry(adata.obsm, choices.velocity, "key of obsm")[1]
+    source = " ".join([f"{opened.origin}: {adata.n_obs:,} cells; {what}.", *opened.remarks])
+    names = adata.obs_names if opened.has_names else None
+    return Snapshots(**arguments, cell_names=names, source=source, time_map=choices.time_map)
 
-    where, matrix = (
-        ('layers["counts"]', adata.layers["counts"]) if "counts" in adata.layers else ("X", adata.X)
-    )
+
+def splicing_of(adata: Any, names: Sequence[str] | None) -> dict[str, Any]:
+    """The layers that are named, or else those with the usual names."""
+    if names is None:
+        return {
+            name: _entry(adata.layers, name, "layer")[1]
+            for name in _SPLICING
+            if name in map(plain, adata.layers)
+        }
+    if isinstance(names, str) or len(names) != 2:
+        raise InputError(
+            f"splicing_layers must name the spliced layer and then the unspliced one, not {names!r}."
+        )
+    return {role: _entry(adata.layers, name, "layer")[1] for role, name in zip(_SPLICING, names, strict=True)}
+
+
+def _measured(adata: Any, choices: Choices, is_table: bool) -> tuple[dict[str, Any], str]:
+    """Raw counts are preferred to X, and X to a stored PCA."""
+    where, matrix = "X", adata.X
+    if choices.layer is not None or "counts" in adata.layers:
+        key, matrix = _entry(adata.layers, choices.layer or "counts", "layer")
+        where = f'layers["{key}"]'
     # A simulation's truth is in one space, so its file names that space.
-    declared = adata.uns.get("trajbench", {}).get("x") if features is None else None
-    embedding = embedding or (declared if declared in adata.obsm else None)
+    is_whole = choices.features is None and choices.layer is None
+    declared = adata.uns.get("trajbench", {}).get("x") if is_whole else None
+    embedding = choices.embedding or (declared if declared in adata.obsm else None)
     if embedding is None and declared == "X":
         found, what = {"x": matrix}, f"{adata.n_vars:,} features used as they are"
     elif embedding is None and matrix is not None and adata.n_vars:
         found, what = measurements(matrix, list(adata.var_names))
     elif embedding is not None or "X_pca" in adata.obsm:
-        key = list(adata.obsm)[position(embedding or "X_pca", list(adata.obsm), "embedding")]
-        found, where = {"x": adata.obsm[key]}, f'obsm["{key}"]'
-        if matrix is not None and is_counts(matrix):
-            found["counts"] = matrix
-        what = f"{adata.obsm[key].shape[-1]} features used as they are"
+        key, x = _entry(adata.obsm, embedding or "X_pca", "embedding")
+        found, what, where = {"x": x}, f"{x.shape[-1]} features used as they are", f'obsm["{key}"]'
+        if matrix is not None and adata.n_vars:
+            found |= {"counts" if is_counts(matrix) else "expression": matrix, "gene_names": adata.var_names}
     else:
         raise InputError(f"It has no X. Name an embedding: obsm holds {list(adata.obsm)}.")
-    return {**arguments, **found, "source": f"{origin}: {adata.n_obs:,} cells; {what}, from {where}."}
+    return found, what if is_table else f"{what}, from {where}"
+
+
+def _entry(place: Any, name: Any, kind: str) -> tuple[str, Any]:
+    key = list(place)[position(name, list(place), kind)]
+    return key, place[key]
+
+
+def _column(adata: Any, name: str) -> np.ndarray:
+    return adata.obs.iloc[:, position(name, list(adata.obs.columns))].to_numpy()
 
 
 def add_priors(adata: Any, priors: Priors) -> None:

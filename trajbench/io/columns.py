@@ -28,7 +28,7 @@ def plain(name: object) -> str:
 def measurements(matrix: Matrix, names: Sequence[str]) -> tuple[dict[str, Any], str]:
     """Arguments of `Snapshots` for a cells by features matrix, and what it was taken for."""
     if matrix.shape[1] <= MOST_COORDINATES:
-        return {"x": matrix}, f"{matrix.shape[1]} features used as they are"
+        return {"x": matrix, "gene_names": names}, f"{matrix.shape[1]} features used as they are"
     if is_counts(matrix):
         return {"counts": matrix, "gene_names": names}, f"counts of {matrix.shape[1]:,} genes"
     return {"expression": matrix, "gene_names": names}, f"expression of {matrix.shape[1]:,} genes"

@@ -1,7 +1,9 @@
 """Text tables as people save them: finding the separator and the header, and reading the numbers."""
 
 import csv
+import gzip
 import re
+import zlib
 from collections import Counter
 from io import StringIO
 from itertools import islice
@@ -23,9 +25,12 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.DataFrame]:
     """The column names, and the rows indexed by line number. Blank rows and lines above the header go."""
     try:
-        text = path.read_text(encoding="utf-8-sig") + "\n"
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read() + "\n"
     except UnicodeError as error:
         raise InputError("It is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"It cannot be read: {error}.") from error
     try:
         separator, header_line, names, width = _layout(text, known_column)
         rows = pd.read_csv(

@@ -17,7 +17,8 @@ from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.sampled import SampledPaths
-from trajbench.io.annotated import add_priors, open_h5ad
+from trajbench.io.annotated import add_priors
+from trajbench.io.formats import open_h5ad
 from trajbench.numerics.plans import SparsePlan
 
 FORMAT_VERSION = 1

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 
@@ -18,3 +19,13 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_h5ad(adata: Any, path: Path) -> None:
+    """Columns of mixed or missing text, as tables have, are stored as categories."""
+    for name in adata.obs.select_dtypes(["object", "string"]):
+        adata.obs[name] = adata.obs[name].map(str, na_action="ignore").astype(object).astype("category")
+    adata.obs = adata.obs.rename(columns=lambda name: str(name).replace("/", "_"))  # HDF5's separator
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as draft:
+        adata.write_h5ad(draft)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import anndata
 import numpy as np
 import pandas as pd
 
 from trajbench.core.errors import InputError, listing
-from trajbench.io.columns import MOST_COORDINATES, measurements, plain, position
+from trajbench.io.annotated import Choices
+from trajbench.io.columns import MOST_COORDINATES, plain, position
 from trajbench.io.delimited import is_numeric, numbers, read_delimited, with_decimal_points
+from trajbench.io.joins import CellTable, Opened
+from trajbench.io.names import as_names, n_shared
 
 _ANNOTATION = re.compile(
     r"unnamed: \d+|(cell|sample|row)?[ _.]?(id|index|name|barcode)|cell|(cell[ _.]?)?type|samples?|rows?"
@@ -21,18 +25,23 @@ _ANNOTATION = re.compile(
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
 
-def read_table(
-    path: Path, time: str | None, labels: str | None, features: Sequence[str] | None
-) -> dict[str, Any]:
-    """Arguments of `Snapshots`."""
+def read_table(path: Path, choices: Choices, about: CellTable | None = None) -> Opened:
+    """If a table `about` the cells is given, they may be in the rows or in the columns."""
+    elsewhere = [] if about is None else list(map(plain, about.table))
+    time, labels, *axes = (
+        None if name is None or plain(name) in elsewhere else name
+        for name in (choices.time, choices.labels, *choices.position_columns)
+    )
     names, rows = read_delimited(path, time)
-    roles = {role: position(name, names) for role, name in {"time": time, "labels": labels}.items() if name}
+    if about is not None and _cells_are_columns(names, rows, about):
+        return _transposed(path, names, rows, choices.features)
+    roles = {name: position(name, names) for name in (time, labels, *axes) if name}
     others = [k for k in rows if k not in roles.values() and (names[k] or rows[k].notna().any())]
-    if features is None:
+    if choices.features is None:
         chosen = [k for k in others if not _is_annotation(names, k) and is_numeric(rows[k])]
     else:
-        chosen = [position(name, names) for name in features]
-        if roles.get("time") in chosen:
+        chosen = [position(name, names) for name in choices.features]
+        if time and roles[time] in chosen:
             raise InputError(f"The time column {time!r} cannot also be a feature.")
     if not chosen:
         raise InputError(f"None of its columns holds measurements. They are {listing(filter(None, names))}.")
@@ -40,22 +49,52 @@ def read_table(
     if (rows.iloc[-1].map(plain).isin(_SUMMARIES)).any():
         raise InputError(f"Line {rows.index[-1]} is a summary of the other rows, and not a cell. Remove it.")
 
-    timed = [roles["time"]] if time else []
-    numeric = with_decimal_points(rows[chosen + timed])
+    numeric = with_decimal_points(
+        rows[list(dict.fromkeys([*chosen, *(roles[n] for n in (time, *axes) if n)]))]
+    )
     matrix = np.column_stack([numbers(numeric[k], names[k]) for k in chosen])
-    if features is None:
+    if choices.features is None:
         _refuse_doubtful(matrix, [names[k] for k in chosen])
 
-    arguments, what = measurements(matrix, [names[k] for k in chosen])
+    unused = [k for k in others if k not in chosen]
+    obs = {names[k]: rows[k].to_numpy() for k in (*unused, *roles.values()) if names[k]}
+    obs |= {names[roles[axis]]: numbers(numeric[roles[axis]], axis) for axis in axes if axis}
     if time:
-        arguments["time"] = _times(numeric[roles["time"]], time)
-    if labels:
-        arguments["labels"] = rows[roles["labels"]]
-    if 0 in others and 0 not in chosen and rows[0].is_unique:
-        arguments["cell_names"] = rows[0]
-    unused = [names[k] or "(unnamed)" for k in others if k not in chosen]
-    rest = f" Columns not used as features: {listing(unused)}." if unused else ""
-    return {**arguments, "source": f"{path.name}: {len(rows):,} cells; {what}.{rest}"}
+        obs[names[roles[time]]] = _times(numeric[roles[time]], time)
+    has_names = 0 in unused and rows[0].is_unique
+    adata = _annotated(
+        matrix, as_names(rows[0]) if has_names else range(len(rows)), [names[k] for k in chosen], obs
+    )
+    remark = f"Columns not used as features: {listing(names[k] or '(unnamed)' for k in unused)}."
+    return Opened(adata, path.name, (remark,) * bool(unused), True, has_names)
+
+
+def _cells_are_columns(names: list[str], rows: pd.DataFrame, about: CellTable) -> bool:
+    down, across = (n_shared(cells, about.names_for(cells)) for cells in (as_names(rows[0]), names[1:]))
+    if down == across:
+        how = (
+            "Both its first column and its header name"
+            if down
+            else "Neither its first column nor its header names"
+        )
+        raise InputError(f"{how} the cells of {about.name}. One of them must.")
+    return across > down
+
+
+def _transposed(path: Path, names: list[str], rows: pd.DataFrame, features: Sequence[str] | None) -> Opened:
+    cells = [k for k in rows.columns[1:] if is_numeric(rows[k]) and (names[k] or rows[k].notna().any())]
+    genes = as_names(rows[0])
+    if plain(genes[-1]) in _SUMMARIES:
+        raise InputError(f"Line {rows.index[-1]} is a summary of the other rows, and not a gene. Remove it.")
+    chosen = range(len(genes)) if features is None else [position(name, genes, "gene") for name in features]
+    numeric = with_decimal_points(rows.iloc[chosen][cells])
+    matrix = np.stack([numbers(numeric[k], names[k]) for k in cells])
+    adata = _annotated(matrix, [names[k] for k in cells], [genes[k] for k in chosen], {})
+    return Opened(adata, path.name, ("The cells are its columns.",), True)
+
+
+def _annotated(matrix: np.ndarray, cells: Any, features: list[str], obs: dict[str, Any]) -> Any:
+    return anndata.AnnData(matrix, pd.DataFrame(obs, list(map(str, cells))), pd.DataFrame(index=features))
 
 
 def _is_annotation(names: list[str], k: int) -> bool:

@@ -54,11 +54,6 @@ class Preprocessing:
         return f"{first}; {len(self.components)} principal components of {len(self.genes):,} variable genes"
 
 
-def embed(matrix: Matrix, cell_names: Array | None = None) -> Array:
-    """Fit the standard preprocessing and apply it to the same cells."""
-    return Preprocessing.fit(matrix, cell_names).transform(matrix, cell_names)
-
-
 def log_normalised(matrix: Matrix) -> Matrix:
     """The first step alone."""
     matrix = _rows(matrix)

@@ -1,12 +1,14 @@
 """Velocities as sums of the steps to each cell's neighbours, and a master equation from such sums."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from trajbench.core.types import Array
-from trajbench.numerics.neighbours import sources
+from trajbench.numerics.neighbours import Neighbours, sources
 from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import run_pieces, serial_blas
 
@@ -102,3 +104,9 @@ def jump_rates(phi: Any, lengths: Any, diffusion: float, dimension: float) -> An
     return (phi - phi.T).maximum(0) + sparse.csr_array(
         (spreading, lengths.indices, lengths.indptr), phi.shape
     )
+
+
+def embedding_map(x: Array, vectors: Array, near: Neighbours) -> Callable[[Array], Array]:
+    """A function from any embedding of the cells to the vectors in it, by each cell's best linear map."""
+    ridge = 0.1 * np.mean(near.distances**2) or 1.0
+    return partial(carried, near.directed(coefficients(x, vectors, near.rows, ridge=ridge)))

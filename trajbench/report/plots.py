@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure, and returns the Axes. `embeddin
 UMAP. By default it is x if that has one or two axes, and otherwise the first two principal components.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,15 @@ from trajbench.numerics.landscapes import Landscape
 from trajbench.numerics.least_action import LeastActionPath
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.preprocessing import principal_axes, reduced
-from trajbench.numerics.tangents import carried, coefficients
-from trajbench.report import tissues
+from trajbench.numerics.tangents import embedding_map
+from trajbench.report import lineages, tissues
 
 __all__ = [
     "animation",
+    "fate_map",
     "fixed_points",
+    "flows",
+    "gene_trends",
     "geometry",
     "jacobian",
     "landscape",
@@ -127,6 +131,38 @@ def landscape(found: Landscape, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(bands, ax=ax, label="U", format="%.2g")
     ax.scatter(*minima[:, :2].T, color="white", edgecolors=_INK)
     ax.set_ylabel(f"axis {found.axes[1]}")
+    return ax
+
+
+def fate_map(fit: Fit, fate: str | None = None, embedding: Any = None, ax: Axes | None = None) -> Axes:
+    """The cells by their chance of one fate, or by default by their likeliest, and paler if unsure."""
+    fates, view = fit.fates(), _View(fit.data.x, embedding, ax)
+    if fate is None:
+        lineages.draw_fates(view.ax, view.plane, fates)
+        _legend(view.ax)
+    elif fate in fates:
+        view.cells(fates[fate].to_numpy(), f"chance of {fate}")
+    else:
+        raise unknown_name("fate", fate, fates)
+    return view.ax
+
+
+def flows(fit: Fit, labels: Any = None, ax: Axes | None = None) -> Axes:
+    """The mass that goes between types from each time to the next. `labels` are by default the data's."""
+    times = fit.data.times
+    tables = [fit.transition_table(*pair, labels) for pair in pairwise(times)]
+    if not tables:
+        raise InputError("Flows need cells from at least 2 times.")
+    lineages.draw_flows(ax := ax or _new_axes(), times, tables)
+    _legend(ax)
+    return ax
+
+
+def gene_trends(fit: Fit, gene: Any, ax: Axes | None = None) -> Axes:
+    """One gene along each lineage."""
+    trends = fit.gene_trends([gene])
+    lineages.draw_trends(ax := ax or _new_axes(), trends)
+    _legend(ax)
     return ax
 
 
@@ -239,6 +275,4 @@ class _View:
         """By the linear map, or else by the one that best takes each cell's neighbours to their places."""
         if self.axes is not None:
             return vectors @ self.axes
-        near = Neighbours.of(reduced(self.x, 50), _NEIGHBOURS)
-        ridge = 0.1 * np.mean(near.distances**2) or 1.0
-        return carried(near.directed(coefficients(self.x, vectors, near.rows, ridge=ridge)), self.plane)
+        return embedding_map(self.x, vectors, Neighbours.of(reduced(self.x, 50), _NEIGHBOURS))(self.plane)

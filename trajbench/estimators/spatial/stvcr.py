@@ -58,8 +58,8 @@ class STVCR(Aligning, Unbalanced):
     steadiness
         As in `deepruot`.
     persistence, rest
-        The weights of the squared change in migration between two times, and of its mean speed. Without them,
-        cells move back and forth with the luck of each slice's sample.
+        The weights of the squared change in migration between two times, and of its mean speed over the root
+        of a slice's cells. Without them, cells move back and forth with the luck of each slice's sample.
     """
 
     name, kind = "stvcr", "flow"
@@ -82,16 +82,21 @@ class STVCR(Aligning, Unbalanced):
     expression_weight: float = setting(0.1, checks.between(0.001, 0.999))
     steadiness: float = setting(0.02, checks.between(0))
     persistence: float = setting(0.3, checks.between(0))
-    rest: float = setting(0.01, checks.between(0))
+    rest: float = setting(1.0, checks.between(0))
     cohesive: tuple[str, ...] = setting((), _names)
     cohesion: float = setting(1.0, checks.between(0))
 
     def why_not(self, data: Snapshots, priors: Priors) -> str | None:
         return super().why_not(data, priors) or missing_types(data, priors, self.cohesive)
 
+    @property
+    def _scale(self) -> float:
+        """Of the positions in the joint state."""
+        return float(np.sqrt(1 / self.expression_weight - 1))
+
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         positions, aligning = self.positions(data, priors, rng)
-        scale = np.sqrt(1 / self.expression_weight - 1)
+        scale = self._scale
         found = super().solve(with_positions(data, scale * positions), priors, rng)
         part: Any = found.parts[0]
         part.inner.fate_axes = slice(-positions.shape[1])
@@ -115,6 +120,7 @@ class STVCR(Aligning, Unbalanced):
             max(round(self.batch_size * len(rows) / len(course.data)), _LEAST_BATCH) for rows, _ in groups
         ]
         companions = Companions(course, self.cohesive)
+        rest = self.rest * self._scale / np.sqrt(len(course.data) / len(course.times))
 
         def batch(draws: Draws, group: int, k: int) -> Tensor:
             rows, own = groups[group]
@@ -141,20 +147,22 @@ class STVCR(Aligning, Unbalanced):
                 total = total + self.cohesion * strain(followed, [course.times[k] for k in order])
             if self.align and torch.is_grad_enabled():
                 frames.follow(order, [as_array(state) for state in cells])
-            return total + self._calm(flow, growth, torch.cat(cells)[:, :dim].detach(), draws)
+            return total + self._calm(flow, growth, torch.cat(cells)[:, :dim].detach(), draws, rest)
 
         diagnostics = self.optimise([flow, growth], loss, draws)
         states = [frames.points(rows, k) for k, rows in enumerate(course.data.rows_by_time)]
         course.data = course.data.replace(x=course.data.in_row_order(states) + course.centre)
         return Learned(diagnostics, flow, growth)
 
-    def _calm(self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws) -> Tensor:
+    def _calm(
+        self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws, rest: float
+    ) -> Tensor:
         cells = cells[draws.rows(len(cells), self.batch_size)]
         now, then = (flow.migration(cells, draws.rng.random()) for _ in range(2))
         return (
             self.steadiness * unsteadiness(growth, cells, draws, len(cells))
             + self.persistence * (now - then).square().sum(1).mean()
-            + self.rest * (now.square().sum(1) + 1e-4).sqrt().mean()
+            + rest * (now.square().sum(1) + 1e-4).sqrt().mean()
         )
 
 
@@ -181,7 +189,7 @@ class Frames:
         self.motions = [(np.eye(axes), np.zeros(axes))] * len(course.times)
 
     def points(self, rows: Array, k: int) -> Array:
-        points = self.course.points(rows)
+        points = self.course.points(rows).astype(np.float32)  # which drops the last trace of the given frames
         points[:, self.space] = moved(points[:, self.space], self.motions[k])
         return points
 
