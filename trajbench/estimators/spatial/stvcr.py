@@ -58,8 +58,8 @@ class STVCR(Aligning, Unbalanced):
     steadiness
         As in `deepruot`.
     persistence, rest
-        The weights of the squared change in migration between two times, and of its mean speed over the root
-        of a slice's cells. Without them, cells move back and forth with the luck of each slice's sample.
+        The weights of the squared change in migration between two times, and of a charge on speeds that are
+        within the sampling noise. Without them, cells move to and fro with the luck of each slice's sample.
     """
 
     name, kind = "stvcr", "flow"
@@ -82,7 +82,7 @@ class STVCR(Aligning, Unbalanced):
     expression_weight: float = setting(0.1, checks.between(0.001, 0.999))
     steadiness: float = setting(0.02, checks.between(0))
     persistence: float = setting(0.3, checks.between(0))
-    rest: float = setting(1.0, checks.between(0))
+    rest: float = setting(2.5, checks.between(0))
     cohesive: tuple[str, ...] = setting((), _names)
     cohesion: float = setting(1.0, checks.between(0))
 
@@ -120,7 +120,7 @@ class STVCR(Aligning, Unbalanced):
             max(round(self.batch_size * len(rows) / len(course.data)), _LEAST_BATCH) for rows, _ in groups
         ]
         companions = Companions(course, self.cohesive)
-        rest = self.rest * self._scale / np.sqrt(len(course.data) / len(course.times))
+        luck = self._scale / np.sqrt(len(course.data) / len(course.times))
 
         def batch(draws: Draws, group: int, k: int) -> Tensor:
             rows, own = groups[group]
@@ -147,7 +147,7 @@ class STVCR(Aligning, Unbalanced):
                 total = total + self.cohesion * strain(followed, [course.times[k] for k in order])
             if self.align and torch.is_grad_enabled():
                 frames.follow(order, [as_array(state) for state in cells])
-            return total + self._calm(flow, growth, torch.cat(cells)[:, :dim].detach(), draws, rest)
+            return total + self._calm(flow, growth, torch.cat(cells)[:, :dim].detach(), draws, luck)
 
         diagnostics = self.optimise([flow, growth], loss, draws)
         states = [frames.points(rows, k) for k, rows in enumerate(course.data.rows_by_time)]
@@ -155,14 +155,15 @@ class STVCR(Aligning, Unbalanced):
         return Learned(diagnostics, flow, growth)
 
     def _calm(
-        self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws, rest: float
+        self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws, luck: float
     ) -> Tensor:
+        """`luck` is about the speed that sampling alone suggests."""
         cells = cells[draws.rows(len(cells), self.batch_size)]
         now, then = (flow.migration(cells, draws.rng.random()) for _ in range(2))
         return (
             self.steadiness * unsteadiness(growth, cells, draws, len(cells))
             + self.persistence * (now - then).square().sum(1).mean()
-            + rest * (now.square().sum(1) + 1e-4).sqrt().mean()
+            + self.rest * luck**2 * ((now / luck).square().sum(1) + 0.01).sqrt().log1p().mean()
         )
 
 
