@@ -143,7 +143,16 @@ def test_simulate_writes_the_data_and_its_truth(command, name):
     np.testing.assert_equal(adata.obs["true_time"].to_numpy(), truth.pseudotime())
     assert adata.uns["priors"]["root"] == simulation.priors.root
     stored = {key.removeprefix("true_") for key in [*adata.obsm, *adata.layers, *adata.uns]}
-    assert truth.offers - stored <= {"marginal", "paths", "drift", "field", "pseudotime", "growth", "motions"}
+    assert truth.offers - stored <= {
+        "marginal",
+        "paths",
+        "drift",
+        "field",
+        "pseudotime",
+        "growth",
+        "motions",
+        "tissue",
+    }
     if "fates" in truth.offers:
         np.testing.assert_equal(adata.obsm["true_fates"].to_numpy(), truth.fates().to_numpy())
         assert np.array_equal(

@@ -304,34 +304,46 @@ def test_stvcr_finds_any_turn_from_the_shape_alone(name, seed):
     assert error < 3
 
 
-@slow
-def test_stvcr_on_its_own_simulation():
-    simulation = tb.simulate("stvcr", rng=0)
-    fit, truth = tb.estimator("stvcr").fit(simulation.data, simulation.priors, rng=0), simulation.truth
-    speeds = np.linalg.norm(truth.migration(), axis=1)
+def cosine_where_cells_move(found, true):
+    speeds = np.linalg.norm(true, axis=1)
     moving = speeds > np.sqrt(np.mean(speeds**2))
-    found = (
-        tb.metrics.cosine(fit.migration()[moving], truth.migration()[moving]),
-        tb.metrics.growth_correlation(fit.growth(), truth.growth()),
-    )
-    print(
-        found,
-        tb.metrics.migration_cosine(
-            fit.migration(), truth.migration(), fit.aligned(), truth.aligned(), simulation.data.time
-        ),
-    )
-    assert min(found) > 0.9
+    return tb.metrics.cosine(found[moving], true[moving])
+
+
+@pytest.fixture(scope="module")
+def resampled():
+    """stVCR's system with new cells in each slice, and a fit to it."""
+    simulation = tb.simulate("stvcr", rng=0)
+    return simulation.truth, tb.estimator("stvcr").fit(simulation.data, simulation.priors, rng=0)
 
 
 @slow
-def test_stvcr_recovers_the_angles_of_its_authors_simulation(public_data):
-    cells = anndata.read_h5ad(public_data / "simulated" / "sim_data_rectangle.h5ad")
-    data = tb.read(cells, "time", embedding="X_input")
+def test_stvcr_finds_the_growth_of_its_own_system(resampled):
+    truth, fit = resampled
+    assert tb.metrics.growth_correlation(fit.growth(), truth.growth()) > 0.9
+
+
+@slow
+@pytest.mark.xfail(
+    strict=True, reason="The luck of each slice's sample moves a band half as fast as it migrates."
+)
+def test_stvcr_finds_the_migration_of_its_own_system(resampled):
+    truth, fit = resampled
+    assert cosine_where_cells_move(fit.migration(), truth.migration()) > 0.9
+
+
+@slow
+def test_stvcr_recovers_the_angles_and_the_migration_of_its_authors_simulation(public_data):
+    data = tb.dataset("stvcr-simulation")
+    places = anndata.read_h5ad(public_data / "simulated" / "sim_data_rectangle.h5ad").obsm["spatial_gt"]
     counted = tb.Priors(population=dict(zip(data.times, map(len, data.clouds), strict=True)))
-    rotations = tb.estimator("stvcr").fit(data, counted, rng=0).motions()[0]
-    found = degrees_between(rotations, np.eye(2))
-    print(found)
-    assert found == pytest.approx(np.arange(6) * 8, abs=3)
+    fit, (red, green, blue) = tb.estimator("stvcr").fit(data, counted, rng=0), data.x.T
+    true = np.outer(np.sign(places[:, 0]) * np.exp(-4 * blue - 4 * green) * (red * (red - 2)) ** 2, [1, 0])
+    angles = degrees_between(fit.motions()[0], np.eye(2))
+    whole = tb.metrics.migration_cosine(fit.migration(), true, fit.aligned(), places, data.time)
+    print(angles, whole, cosine := cosine_where_cells_move(fit.migration(), true))
+    assert angles == pytest.approx(np.arange(6) * 8, abs=3)
+    assert cosine > 0.9
 
 
 @pytest.mark.parametrize("name", [*PLANS, "spateo", "isort", pytest.param("stvcr", marks=slow)])

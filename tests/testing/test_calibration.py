@@ -41,5 +41,5 @@ def test_every_ranked_score_is_calibrated():
         "fate_tv": "total_variation",
         "drift_error": "relative_error",
         "order_spearman": "1 − spearman",
-    }
+    } | {name: name for name in ("alignment_error", "migration_error", "tissue_energy")}
     assert {probes[name] for name, metric in METRICS.items() if metric.ranked} <= set(RANKED)

@@ -69,6 +69,7 @@ def compare(
         )
     priors = (priors or Priors()).matched_to(data)
     usual = {k for k, e in methods.items() if "marginal" in e.offers(data, priors) and not e.is_slow}
+    usual -= {k for k, e in methods.items() if "spatial" in e.needs and data.spatial is None}
     methods = {k: e for k, e in methods.items() if k in named or k in usual}
     sources = [
         Source(f"time {data.times[k]:.10g}", range(seeds), partial(_case, data, priors, k, seeds), heavy=True)

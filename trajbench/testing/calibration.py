@@ -14,7 +14,7 @@ from trajbench.core.types import Array
 DEGREES = (0.0, 0.25, 0.5, 0.75, 1.0)
 Answer = dict[str, Array]
 _N_DRAWS, _N_TRANSPORT = 1500, 300
-_POINTS = ("law", "paths", "velocity", "growth")
+_POINTS = ("law", "paths", "velocity", "growth", "tissue")
 _PER_CELL = ("fates", "velocity", "order", "growth", "aligned", "migration")
 
 
@@ -37,6 +37,11 @@ def _migration(a: Answer, t: Answer) -> float:
     return metrics.migration_error(a["migration"], t["migration"], a["aligned"], t["aligned"], t["slice"])
 
 
+def _tissue(a: Answer, t: Answer) -> float:
+    (x, z), (true_x, true_z) = (np.hsplit(side["tissue"], [-t["aligned"].shape[1]]) for side in (a, t))
+    return metrics.tissue_energy(x, z, true_x, true_z)
+
+
 def _boundaries(a: Answer, t: Answer) -> float:
     stages = np.searchsorted([0.25, 0.55, 0.85], t["order"])
     return 1 - metrics.cross_boundary_direction(a["velocity"], t["x"], stages, [(0, 1), (1, 2), (2, 3)])
@@ -51,6 +56,7 @@ PROBES = {
     "growth_error": _plain("growth", metrics.growth_error),
     "alignment_error": _plain("aligned", metrics.alignment_error),
     "migration_error": Probe("migration", _migration),
+    "tissue_energy": Probe("tissue", _tissue),
     "wasserstein": _plain("law", metrics.wasserstein, _N_TRANSPORT, ranked=False),
     "1 − cosine": _plain("velocity", lambda a, t: 1 - metrics.cosine(a, t), ranked=False),
     "1 − consistency": Probe(
@@ -161,7 +167,9 @@ def _true_answers(dim: int, seed: int) -> tuple[Answer, Answer]:
             fork.truth.marginal(1.0, _N_DRAWS, rng),
             fork.truth.paths(np.linspace(0, 1, 6), _N_DRAWS, rng),
         )
-        return {**shared, "law": law, "paths": paths, "fates": fork.truth.fates(rng).to_numpy()}
+        drawn = {"law": law, "paths": paths, "fates": fork.truth.fates(rng).to_numpy()}
+        cells = tissue.tissue(0.5, _N_DRAWS, rng)
+        return {**shared, **drawn, "tissue": np.hstack([cells.x, np.asarray(cells.spatial)])}
 
     first, second = np.random.default_rng(seed).spawn(2)
     return sample(first), sample(second)
