@@ -27,6 +27,16 @@ REAL_DATA = {
     "haematopoiesis-2d": ("mouse_hematopoiesis.csv", "samples"),
     "reprogramming": ("moscot_temporal_tests.h5ad", "day"),
 }
+WAVE_METHODS = (
+    "spateo",
+    "rigid-ot",
+    "paste",
+    "moscot-spatiotemporal",
+    "dest-ot",
+    "spatrack",
+    "isort",
+    "topovelo",
+)
 PUBLISHED = {name: REAL_DATA[name][0] for name in ("emt", "haematopoiesis-2d")} | {
     "simulated": "simulation_gene_data.csv"
 }
@@ -217,17 +227,7 @@ def wave():
     for seed in range(3):
         simulation = tb.simulate("wave-splicing", rng=seed)
         data, true = simulation.data, simulation.truth.aligned()
-        for name in (
-            "stvcr",
-            "spateo",
-            "rigid-ot",
-            "paste",
-            "moscot-spatiotemporal",
-            "dest-ot",
-            "spatrack",
-            "isort",
-            "topovelo",
-        ):
+        for name in WAVE_METHODS:
             fit = tb.estimator(name).fit(data, simulation.priors, rng=0)
             found = fit.migration() @ procrustes(fit.aligned(), true)[0].T
             speed = np.sqrt(np.square(found).sum(axis=1).mean())

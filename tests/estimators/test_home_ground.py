@@ -67,9 +67,11 @@ def test_gwot_improves_as_times_are_added(name):
 
 
 @pytest.mark.slow
-def test_the_neural_methods_with_their_gate_presets_on_a_dense_fork():
+def test_the_neural_methods_on_a_dense_fork():
+    """With their gate presets for speed, but for trajectorynet's, which is too rough to get the direction."""
     names = [name for name in tb.estimator_names() if tb.estimator(name).family == "neural"]
     methods = {name: tb.estimator(name).with_preset("gate") for name in names}
+    methods["trajectorynet"] = tb.estimator("trajectorynet")
     skill = mean_scores(partial(tb.simulate, "bifurcation", n_times=4, n_cells=300), methods)["skill"]
     assert (skill.sel(estimator=names, metric="drift_cosine") > 0).all()
     assert (skill.sel(estimator=names, metric=["heldout_energy", "path_energy"]) > 0).all()
@@ -129,6 +131,7 @@ def test_velocity_methods_where_genes_switch_on_and_off():
     assert (skill.sel(estimator=names[:3], metric="gene_correlation") > 0.5).all()
 
 
+@pytest.mark.slow
 def test_the_velocity_networks_and_the_fields_where_genes_switch_on_and_off():
     networks = ["latentvelo", "velovi", "velovae", "deepvelo", "celldancer"]
     names = [*networks, "veloae", "dynamo", "neural-field", "graphvelo", "graph-dynamo"]
@@ -154,6 +157,7 @@ def test_unitvelo_where_every_gene_only_rises():
     assert (skill.sel(estimator="unitvelo", metric=["gene_sign", "drift_cosine"]) > 0.2).all()
 
 
+@pytest.mark.slow
 def test_aligners_on_a_tissue_that_spreads():
     names = ["paste", "moscot-spatiotemporal", "dest-ot", "spatrack", "rigid-ot", "spateo", "stvcr"]
     methods = {name: tb.estimator(name).with_preset("gate") for name in names}
@@ -164,6 +168,7 @@ def test_aligners_on_a_tissue_that_spreads():
     assert (skill.sel(estimator="dest-ot", metric="growth_correlation") > 0.2).all()
 
 
+@pytest.mark.slow
 def test_methods_for_one_slice_where_cells_move_as_they_differentiate():
     names = ["stlearn", "stt", "spatrack", "topovelo", "isort"]
     methods = {name: tb.estimator(name).with_preset("gate") for name in names}

@@ -238,6 +238,7 @@ def quick_stvcr(**settings):
     return tb.estimator("stvcr", **settings).with_preset("gate")
 
 
+@slow
 def test_stvcr_leaves_moved_copies_still_unless_it_may_not_align():
     data = copies(2)
     fit = quick_stvcr().fit(data, rng=0)

@@ -101,6 +101,14 @@ def test_cells_are_never_matched_by_position_or_dropped_unasked(tmp_path):
     assert "3 of its 12 cells are not in some.csv, and were left out" in kept.source
 
 
+def test_row_numbers_are_not_names(tmp_path):
+    pd.DataFrame({"cell": CELLS, "pc1": DAYS + 0.5}).to_csv(tmp_path / "a.csv")
+    pd.DataFrame({"cell": np.array(CELLS)[SHUFFLE], "day": DAYS[SHUFFLE]}).to_csv(tmp_path / "b.csv")
+    assert tb.read(tmp_path / "a.csv", "day", cells=tmp_path / "b.csv").time.tolist() == DAYS.tolist()
+    with pytest.raises(tb.InputError, match="12 of its 12 cells are not in"):
+        tb.read(anndata.AnnData(COUNTS), "day", cells=tmp_path / "b.csv")
+
+
 def test_splicing_is_joined_by_barcode_and_by_gene(tmp_path):
     layers = loom(tmp_path / "a.loom", [f"s1:{code}x" for code in BARCODES], genes=slice(57, None, -1))
     data = tb.read(h5ad(tmp_path / "a.h5ad", slice(10)), splicing=layers)

@@ -60,7 +60,9 @@ def from_anndata(opened: Opened, choices: Choices) -> Snapshots:
         arguments["velocity"] = _entry(adata.obsm, choices.velocity, "key of obsm")[1]
     source = " ".join([f"{opened.origin}: {adata.n_obs:,} cells; {what}.", *opened.remarks])
     names = adata.obs_names if opened.has_names else None
-    return Snapshots(**arguments, cell_names=names, source=source, time_map=choices.time_map)
+    return Snapshots(
+        **arguments, cell_names=names, source=source, time_map=choices.time_map, copy=opened.is_borrowed
+    )
 
 
 def splicing_of(adata: Any, names: Sequence[str] | None) -> dict[str, Any]:
@@ -95,7 +97,7 @@ def _measured(adata: Any, choices: Choices, is_table: bool) -> tuple[dict[str, A
     elif embedding is not None or "X_pca" in adata.obsm:
         key, x = _entry(adata.obsm, embedding or "X_pca", "embedding")
         found, what, where = {"x": x}, f"{x.shape[-1]} features used as they are", f'obsm["{key}"]'
-        if matrix is not None and adata.n_vars:
+        if matrix is not None and adata.n_vars and np.isfinite(matrix.sum()):
             found |= {"counts" if is_counts(matrix) else "expression": matrix, "gene_names": adata.var_names}
     else:
         raise InputError(f"It has no X. Name an embedding: obsm holds {list(adata.obsm)}.")

@@ -13,20 +13,24 @@ from scipy import sparse
 from trajbench.core.errors import InputError, listing
 from trajbench.core.types import Array
 from trajbench.io.columns import MOST_COORDINATES
-from trajbench.io.delimited import read_delimited, with_decimal_points
+from trajbench.io.delimited import is_numeric, read_delimited, with_decimal_points
 from trajbench.io.names import as_names, matched, n_shared
 from trajbench.numerics.preprocessing import is_counts
 
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """An AnnData that may be changed, with where it came from and what was done to it."""
+    """An AnnData that may be changed, with where it came from and what was done to it.
+
+    If it `is_borrowed`, its matrices are the user's own.
+    """
 
     adata: Any
     origin: str
     remarks: tuple[str, ...] = ()
     is_table: bool = False
     has_names: bool = True
+    is_borrowed: bool = False
 
     def only(self, rows: Array, other_file: str, may_drop: bool) -> "Opened":
         """The cells whose `rows` in the other file are not −1."""
@@ -57,10 +61,9 @@ class CellTable:
         return cls(path.name, rows.set_axis(names, axis=1))
 
     def names_for(self, cells: Any) -> list[str]:
-        """The first column that names most of these cells."""
-        return max(
-            (as_names(column) for _, column in self.table.items()), key=lambda names: n_shared(cells, names)
-        )
+        """The first column that names most of these cells. Row numbers without a heading are not names."""
+        columns = [as_names(column) for name, column in self.table.items() if name or not is_numeric(column)]
+        return max(columns, key=lambda names: n_shared(cells, names))
 
     def joined(self, opened: Opened, may_drop: bool) -> Opened:
         if not opened.has_names:

@@ -14,7 +14,8 @@ _BARCODE = r"(?:^|[^A-Za-z])([ACGTN]{4,})x?(?:$|[^A-Za-z])"
 def matched(names: Sequence[str], others: Sequence[str], other_file: str) -> Array:
     """For each of `names` its row among `others`, or −1.
 
-    If no name is in both, cells are matched by the barcode in their names, as ``s1:AAACx`` is to ``AAAC-1``.
+    If no name is in both, in any letter case, the barcodes in the names are matched, as ``s1:AAACx`` is to
+    ``AAAC-1``.
     """
     ours, theirs = _keys(names, others)
     repeated = ours.duplicated(keep=False) | ours.isin(theirs[theirs.duplicated(keep=False)])
@@ -39,6 +40,7 @@ def as_names(values: pd.Series) -> list[str]:
 
 def _keys(names: Sequence[str], others: Sequence[str]) -> tuple[pd.Series, pd.Series]:
     ours, theirs = (pd.Series(list(some), dtype="string").str.strip() for some in (names, others))
-    if ours.isin(theirs).any():
-        return ours, theirs
+    for keys in ((ours, theirs), (ours.str.casefold(), theirs.str.casefold())):
+        if keys[0].isin(keys[1]).any():
+            return keys
     return ours.str.extract(_BARCODE)[0], theirs.str.extract(_BARCODE)[0]

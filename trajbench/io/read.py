@@ -114,7 +114,9 @@ def _open(source: Any, choices: Choices, table: CellTable | None = None) -> Open
     if hasattr(source, "obsm"):
         given = source.to_memory() if source.isbacked else source
         parts = {key: dict(getattr(given, key)) for key in ("obsm", "layers", "uns")}
-        return Opened(anndata.AnnData(given.X, given.obs.copy(), given.var.copy(), **parts), "AnnData")
+        return Opened(
+            anndata.AnnData(given.X, given.obs.copy(), given.var.copy(), **parts), "AnnData", is_borrowed=True
+        )
     path = _existing(source)
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():

@@ -61,16 +61,21 @@ def read_table(path: Path, choices: Choices, about: CellTable | None = None) -> 
     obs |= {names[roles[axis]]: numbers(numeric[roles[axis]], axis) for axis in axes if axis}
     if time:
         obs[names[roles[time]]] = _times(numeric[roles[time]], time)
-    has_names = 0 in unused and rows[0].is_unique
+    ids = [k for k in unused if rows[k].is_unique and not is_numeric(rows[k])] or [
+        k for k in unused if k == 0
+    ]
+    has_names = bool(ids) and rows[ids[0]].is_unique
     adata = _annotated(
-        matrix, as_names(rows[0]) if has_names else range(len(rows)), [names[k] for k in chosen], obs
+        matrix, as_names(rows[ids[0]]) if has_names else range(len(rows)), [names[k] for k in chosen], obs
     )
     remark = f"Columns not used as features: {listing(names[k] or '(unnamed)' for k in unused)}."
     return Opened(adata, path.name, (remark,) * bool(unused), True, has_names)
 
 
 def _cells_are_columns(names: list[str], rows: pd.DataFrame, about: CellTable) -> bool:
-    down, across = (n_shared(cells, about.names_for(cells)) for cells in (as_names(rows[0]), names[1:]))
+    texts = [as_names(rows[k]) for k in rows if k == 0 or not is_numeric(rows[k])]
+    *down_each, across = (n_shared(cells, about.names_for(cells)) for cells in (*texts, names[1:]))
+    down = max(down_each)
     if down == across:
         how = (
             "Both its first column and its header name"
