@@ -218,7 +218,7 @@ def neural():
 
 
 def spatial():
-    write(summary(tb.run("spatial")), "spatial_scores")
+    write(summary(tb.run("spatial", seeds=2)), "spatial_scores")
 
 
 def wave():

@@ -36,7 +36,8 @@ def describe(fit: Fit, keys: Iterable[str], out: Path) -> None:
     if not fit.diagnostics.converged:
         say(f"{fit.name} used up its budget before it converged. Raise it with --set max_iter=...")
     if fit.diagnostics.weak_direction:
-        say("Unspliced RNA does little to confirm the direction of time. Give --root if you know it.")
+        remedy = " Give --root if you know it." if fit.priors.root is None else " It rests on the root."
+        say("Unspliced RNA does little to confirm the direction of time." + remedy)
     say(f"Wrote {out}, with {', '.join(keys)}.")
 
 

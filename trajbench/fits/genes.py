@@ -12,7 +12,7 @@ from trajbench.core.types import Array, Matrix
 from trajbench.fits.gene_map import gene_columns
 from trajbench.numerics.preprocessing import log_normalised
 
-_BANDWIDTH, _LEAST_WEIGHT = 0.08, 1e-3
+_BANDWIDTH = 0.08
 
 
 def levels_of(data: Snapshots) -> tuple[Matrix, Array]:
@@ -55,12 +55,8 @@ def trends(data: Snapshots, genes: Any, time: Array, fates: pd.DataFrame, n_poin
     tables = {}
     for fate, chances in fates.items():
         weights = np.maximum(chances.to_numpy(), 1e-12)
-        reached = (
-            time[weights >= max(_LEAST_WEIGHT, weights.max() / 10) - 1e-12]
-            if weights.max() > _LEAST_WEIGHT
-            else time
-        )
-        grid = distinct if len(distinct) <= n_points else np.linspace(reached.min(), reached.max(), n_points)
+        end = time[weights >= weights.max() / 10].max()
+        grid = distinct if len(distinct) <= n_points else np.linspace(time.min(), end, n_points)
         rows = [_local_line(values, (time - t) / width, weights, len(distinct) <= n_points) for t in grid]
         tables[fate] = pd.DataFrame(rows, pd.Index(grid, name="time"), names[columns])
     return pd.concat(tables, names=["fate"])

@@ -71,12 +71,13 @@ def to_anndata(fit: Fit, base: Any = None) -> Any:
         ]
         planes = [plane for plane in planes if plane != basis]
         put("obsm", f"velocity_{basis}", velocity := fit.velocity())
-        carry = embedding_map(data.x, velocity, neighbours) if planes else None
+        if planes:
+            carry = embedding_map(data.x, velocity, neighbours)
         for plane in planes:
             put(
                 "obsm",
                 f"velocity_{plane}",
-                carry(np.asarray(adata.obsm[f"X_{plane}"], float)) if carry else None,
+                carry(np.asarray(adata.obsm[f"X_{plane}"], float)),
             )
         put("uns", "velocity_params", {"embeddings": [basis, *planes], "mode": fit.name})
     if "aligned" in fit.offers:

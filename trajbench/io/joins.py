@@ -61,8 +61,9 @@ class CellTable:
         return cls(path.name, rows.set_axis(names, axis=1))
 
     def names_for(self, cells: Any) -> list[str]:
-        """The first column that names most of these cells. Row numbers without a heading are not names."""
+        """The first column that names most of these cells. Row numbers and repeated values are not names."""
         columns = [as_names(column) for name, column in self.table.items() if name or not is_numeric(column)]
+        columns = [names for names in columns if 2 * len(set(names)) > len(names)] or [[]]
         return max(columns, key=lambda names: n_shared(cells, names))
 
     def joined(self, opened: Opened, may_drop: bool) -> Opened:

@@ -72,8 +72,9 @@ def draw_slice(
     ax: Axes, z: Array, migration: Array, growth: Array | None, norm: Normalize, speed: float
 ) -> None:
     """An arrow for the mean migration in each square of a grid. At `speed` it is as long as a square."""
+    area = 0.2 * ax.bbox.width * ax.bbox.height * (72 / ax.figure.dpi) ** 2  # of all the dots, in points
     colours: Any = {"color": _GREY} if growth is None else {"c": growth, "norm": norm, "cmap": "coolwarm"}
-    ax.scatter(z[:, 0], z[:, 1], s=float(np.clip(2000 / len(z), 1, 8)), linewidths=0, **colours)
+    ax.scatter(z[:, 0], z[:, 1], s=float(np.clip(area / len(z), 1, 16)), linewidths=0, **colours)
     side = np.ptp(z, axis=0).max() / _SQUARES or 1.0
     squares = np.unique(np.floor((z - z.min(axis=0)) / side), axis=0, return_inverse=True)[1].ravel()
     arrows = *means(z, squares).T, *means(migration, squares).T
