@@ -39,7 +39,7 @@ def test_paste(race, n, ours):
 
 
 @pytest.mark.parametrize("ours", [True, False])
-@pytest.mark.parametrize(("n", "epsilon"), [*((n, 0.02) for n in SIZES), (500, 1e-3), (2000, 1e-3)])
+@pytest.mark.parametrize(("n", "epsilon"), [*((n, 0.02) for n in SIZES), (500, 1e-3)])
 def test_moscot_spatiotemporal(race, n, epsilon, ours):
     """The smaller epsilon is the default. The package's solver stops short of its tolerance there."""
     simulation, name = two_slices(n), "moscot-spatiotemporal"

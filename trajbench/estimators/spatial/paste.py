@@ -1,8 +1,9 @@
 """PASTE."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from trajbench.core import checks
 from trajbench.core.priors import Priors
@@ -11,9 +12,9 @@ from trajbench.estimators.references import cite
 from trajbench.estimators.spatial.slices import Slice, SliceCoupling, by_mean, independent, profiles
 from trajbench.numerics.bilinear import Cost
 from trajbench.numerics.gromov import ExactStep, fused_gromov
-from trajbench.numerics.plans import Plan
+from trajbench.numerics.plans import Plan, SparsePlan
 
-_MOMENTUM = 0.9
+_MOMENTUM, _COARSE_FROM, _STRIDE = 0.9, 400, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class PASTE(SliceCoupling):
     Parameters
     ----------
     rank
-        Of the approximation of D.
+        Of the approximation of D. By default a twelfth of the cells, but from 48 to 256.
     """
 
     name = "paste"
@@ -36,16 +37,27 @@ class PASTE(SliceCoupling):
     uses = SliceCoupling.uses | {"counts"}
 
     alpha: float = setting(0.5, checks.between(0, 1))
-    rank: int = setting(48, checks.whole(4))
+    rank: int | None = setting(None, checks.whole(4))
     tol: float = setting(1e-12, checks.positive)
 
     def couple(self, first: Slice, second: Slice, priors: Priors, rng: np.random.Generator) -> Plan:
-        return self.descend(first, second, independent(first, second))
+        if min(len(first), len(second)) < _COARSE_FROM:
+            return self.descend(first, second, independent(first, second))
+        few = (replace(side, rows=side.rows[::_STRIDE], z=side.z[::_STRIDE]) for side in (first, second))
+        coarse = self.couple(next(few), next(few), priors, rng)
+        assert isinstance(coarse, SparsePlan)
+        pairs = coarse.matrix.tocoo()
+        start = sparse.coo_array(
+            (pairs.data, (_STRIDE * pairs.row, _STRIDE * pairs.col)), (len(first), len(second))
+        )
+        return self.descend(first, second, SparsePlan(start))
 
     def descend(self, first: Slice, second: Slice, start: Plan) -> Plan:
         checks.require_memory(12 * len(first) * len(second), "PASTE's costs", "Lower max_cells.")
         shares = profiles(first, second)
         cost = Cost.squared(first.x, second.x) if shares is None else Cost.divergence(*shares)
         step = ExactStep((by_mean(cost) if self.rescale else cost) * (1 - self.alpha), 2 * self.alpha)
-        structures = first.distances(self.rank), second.distances(self.rank)
-        return fused_gromov(*structures, step, start, self.tol, self.max_iter, _MOMENTUM)
+        one, other = (
+            side.distances(self.rank or min(max(len(side) // 12, 48), 256)) for side in (first, second)
+        )
+        return fused_gromov(one, other, step, start, self.tol, self.max_iter, _MOMENTUM)
