@@ -68,10 +68,10 @@ def test_gwot_improves_as_times_are_added(name):
 
 @pytest.mark.slow
 def test_the_neural_methods_on_a_dense_fork():
-    """With their gate presets for speed, but for trajectorynet's, which is too rough to get the direction."""
+    """With their gate presets for speed, but for two that are too rough to get the direction."""
     names = [name for name in tb.estimator_names() if tb.estimator(name).family == "neural"]
     methods = {name: tb.estimator(name).with_preset("gate") for name in names}
-    methods["trajectorynet"] = tb.estimator("trajectorynet")
+    methods |= {name: tb.estimator(name) for name in ("trajectorynet", "deepruot")}
     skill = mean_scores(partial(tb.simulate, "bifurcation", n_times=4, n_cells=300), methods)["skill"]
     assert (skill.sel(estimator=names, metric="drift_cosine") > 0).all()
     assert (skill.sel(estimator=names, metric=["heldout_energy", "path_energy"]) > 0).all()

@@ -151,7 +151,7 @@ def test_cellrank_takes_any_ordering_by_name():
     )
     distances = np.linalg.norm(data.x - data.x[0], axis=1)
     assert fit.pseudotime() == pytest.approx(distances / distances.max())
-    with pytest.raises(tb.InputError, match="must be an estimator that gives a pseudotime"):
+    with pytest.raises(tb.InputError, match="must be an estimator that gives pseudotime"):
         tb.estimator("cellrank-pseudotime", ordering="wot")
     with pytest.raises(tb.InputError, match="which paga does not give"):
         tb.estimator("cellrank-pseudotime", ordering="paga").fit(data)

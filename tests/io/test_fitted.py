@@ -116,7 +116,7 @@ def test_scanpy_scvelo_and_cellrank_read_our_keys(name, tmp_path):
             )
             for kernel in kernels:
                 walk = kernel.compute_transition_matrix(show_progress_bar=False).transition_matrix
-                assert np.mean(walk @ simulation.data.time > simulation.data.time - 1e-9) > 0.6
+                assert np.mean(walk @ simulation.data.time - simulation.data.time) > 0.005
             assert (
                 cellrank.kernels.PrecomputedKernel(adata, obsp_key="T_fwd").transition_matrix
                 != adata.obsp["T_fwd"]
