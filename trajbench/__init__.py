@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from trajbench.harness.store import load_results
     from trajbench.io.datasets import dataset
     from trajbench.io.read import read
+    from trajbench.io.saved import load
     from trajbench.numerics.growth_scores import gene_score, growth_from_scores
     from trajbench.numerics.sinkhorn import sinkhorn
     from trajbench.report import plots
@@ -56,6 +57,7 @@ __all__ = [
     "growth_from_scores",
     "intervals",
     "leaderboard",
+    "load",
     "load_results",
     "metrics",
     "paired",
@@ -90,6 +92,7 @@ _HOMES = {
     "harness.statistics": ("intervals", "paired"),
     "harness.store": ("load_results",),
     "io.read": ("read",),
+    "io.saved": ("load",),
     "numerics.growth_scores": ("gene_score", "growth_from_scores"),
     "numerics.sinkhorn": ("sinkhorn",),
     "report.exports": ("export",),

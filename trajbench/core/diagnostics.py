@@ -24,6 +24,8 @@ class Diagnostics:
         The names, or else the columns, of the genes whose velocity is 0 because they were not fitted.
     weak_direction
         True if unspliced RNA does little to confirm that time runs as the fit says.
+    unidentified
+        The quantities, such as "sigma" or "rotation", that the method finds the data too weak to settle.
     """
 
     converged: bool = True
@@ -33,6 +35,7 @@ class Diagnostics:
     chosen: Mapping[str, float] = field(default_factory=dict)
     unfitted_genes: tuple[str | int, ...] = field(default=(), repr=False)
     weak_direction: bool = False
+    unidentified: tuple[str, ...] = ()
 
     @classmethod
     def combine(cls, parts: Sequence["Diagnostics"]) -> "Diagnostics":

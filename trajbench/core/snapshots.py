@@ -116,7 +116,7 @@ class Snapshots:
     def _steps(self) -> Any:
         return resolve_name(_PREPROCESS).fit(self.genes, self.cell_names)
 
-    @property
+    @cached_property
     def preprocessing(self) -> str:
         """In words, what was done to make `x`."""
         return "none" if self.x_is_given else self._steps.describe()
@@ -191,6 +191,12 @@ class Snapshots:
         rows = np.arange(self.n_cells)[rows]
         kept = {name: getattr(self, name) for name in ("x", *PER_CELL) if name not in changes}
         return self.replace(**{name: a[rows] for name, a in kept.items() if a is not None}, **changes)
+
+    def made_by(self, preprocessing: str) -> "Snapshots":
+        """A copy whose given `x` counts as the result of this preprocessing."""
+        copy = self.replace(x=None, copy=False)
+        vars(copy).update(x=self.x, preprocessing=preprocessing)
+        return copy
 
     def __len__(self) -> int:
         return self.n_cells

@@ -42,9 +42,9 @@ class Couplings:
         The noise of the Brownian bridges between times; 0 gives straight lines.
     supports
         One for each time. By default the observed cells, equally weighted.
+    fate_axes
+        Those of x by which a point gets its fate, if not all.
     """
-
-    fate_axes: slice | None = None  # those of x by which a point gets its fate, if not all
 
     def __init__(
         self,
@@ -53,11 +53,12 @@ class Couplings:
         plans: Sequence[Plan],
         sigma: float = 0.0,
         supports: Sequence[Support] | None = None,
+        fate_axes: slice | None = None,
     ) -> None:
         self.data, self.priors, self.plans, self.sigma = data, priors, plans, sigma
         self.supports = supports or [Support(cloud, np.zeros(len(cloud))) for cloud in data.clouds]
         self.times, self.gaps = data.times, np.diff(data.times)
-        self.masses = Masses.of(data, priors)
+        self.masses, self.fate_axes = Masses.of(data, priors), fate_axes
 
     def mass(self, t: float) -> float:
         return self.masses.mass(t)

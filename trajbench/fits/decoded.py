@@ -67,8 +67,9 @@ class Decoded:
 
     def __init__(self, inner: Any, coder: Coder) -> None:
         self.inner, self.coder = inner, coder
-        for name in _SAME_IN_BOTH:
-            setattr(self, name, getattr(inner, name, None))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner if name in _SAME_IN_BOTH else super(), name)
 
     def velocity(self) -> Array:
         return self.coder.carry(self.inner.data.x, self.inner.velocity())

@@ -41,12 +41,13 @@ class Dynamics:
         Steps over the whole course. Steps also end at each observed time.
     repeats
         Paths from each cell for its fates and couplings, when there is noise.
+    fate_axes
+        Those of x by which a point gets its fate, if not all.
     rng
         Fixes those paths, so that a fit always gives the same answer.
     """
 
     extrapolates = True
-    fate_axes: slice | None = None  # those of x by which a point gets its fate, if not all
 
     def __init__(
         self,
@@ -60,11 +61,12 @@ class Dynamics:
         initial: Callable[[int, np.random.Generator], Array] | None = None,
         n_steps: int = 200,
         repeats: int = 100,
+        fate_axes: slice | None = None,
         rng: np.random.Generator,
     ) -> None:
         self.data, self.priors, self.times = data, priors, data.times
         self.drift, self.sigma, self.growth_rate = drift, sigma, growth_rate
-        self.initial, self.noise = initial or self._first_snapshot, noise
+        self.initial, self.noise, self.fate_axes = initial, noise, fate_axes
         self.step, self.repeats = np.ptp(data.times) / n_steps, repeats if sigma else 1
         self.seed = int(rng.integers(2**63))
 
@@ -83,16 +85,16 @@ class Dynamics:
         if self.growth_rate is None:
             return Masses.of(self.data, self.priors).mass(t)
         rng = np.random.default_rng(self.seed)
-        _, log_weights = self.advance(self.initial(_MASS_PATHS, rng), self.times[0], t, rng)
+        _, log_weights = self.advance(self.starts(_MASS_PATHS, rng), self.times[0], t, rng)
         return float(np.exp(logsumexp(log_weights)) / _MASS_PATHS)
 
     def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
         n_paths = n if self.growth_rate is None else 10 * n
-        x, log_weights = self.advance(self.initial(n_paths, rng), self.times[0], t, rng)
+        x, log_weights = self.advance(self.starts(n_paths, rng), self.times[0], t, rng)
         return x[thin(softmax(log_weights), n, rng)]
 
     def paths(self, times: Array, n: int, rng: np.random.Generator) -> Array:
-        states = [self.initial(n, rng)]
+        states = [self.starts(n, rng)]
         for start, stop in pairwise([self.times[0], *times]):
             states.append(self.advance(states[-1], start, stop, rng, grow=False)[0])
         return np.stack(states[1:], axis=1)
@@ -142,6 +144,9 @@ class Dynamics:
             raise NotConverged("The fitted dynamics diverge when simulated. Fit again with other settings.")
         return x[copies], log_weights[copies]
 
-    def _first_snapshot(self, n: int, rng: np.random.Generator) -> Array:
+    def starts(self, n: int, rng: np.random.Generator) -> Array:
+        """Draws from the law at the first time."""
+        if self.initial:
+            return self.initial(n, rng)
         cloud = self.data.clouds[0]
         return cloud[resample(np.ones(len(cloud)), n, rng)]

@@ -1,8 +1,9 @@
 """A method's answer, in the user's units and row order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -452,14 +453,21 @@ class Fit:
         """The cells, or a copy of `adata`, with the answers under the keys of scanpy, scVelo and CellRank."""
         return resolve_name("trajbench.io.fitted:to_anndata")(self, adata)
 
+    def save(self, path: str | Path, overwrite: bool = False, without: Collection[str] = ()) -> None:
+        """Write the fit with its data, for `trajbench.load`. `without` names outputs to leave out."""
+        resolve_name("trajbench.io.saved:save")(self, path, overwrite, without)
+
     def __repr__(self) -> str:
         return f"Fit({self.name}, offers {', '.join(sorted(self.offers))})"
 
     def _output(self, name: str) -> Any:
+        return getattr(self._part(name), name)
+
+    def _part(self, name: str) -> Any:
         if name in self.offers:
             for part in self._solution.parts:
-                if (method := getattr(part, name, None)) is not None:
-                    return method
+                if getattr(part, name, None) is not None:
+                    return part
         raise NotOffered(
             f"{self.name} gives no {name} for this input. It offers {listing(sorted(self.offers))}."
         )

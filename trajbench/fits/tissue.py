@@ -1,5 +1,6 @@
 """The part for dynamics whose state is expression followed by position."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,22 @@ class Tissue:
     def __init__(self, inner: Any, positions: Array, scale: float = 1.0) -> None:
         self.inner, self.positions, self.scale, self.split = inner, positions, scale, -positions.shape[1]
         self.extrapolates = getattr(inner, "extrapolates", False)
-        for name in ("fates", "coupling", "growth", "mass"):
-            setattr(self, name, getattr(inner, name))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner if name in ("fates", "coupling", "growth", "mass") else super(), name)
 
     def aligned(self) -> Array:
         return self.positions
 
     def velocity(self) -> Array:
-        return self.inner.velocity()[:, : self.split]
+        return self._velocity[:, : self.split]
 
     def migration(self) -> Array:
-        return self.inner.velocity()[:, self.split :] / self.scale
+        return self._velocity[:, self.split :] / self.scale
+
+    @cached_property
+    def _velocity(self) -> Array:
+        return self.inner.velocity()
 
     def tissue(self, t: float, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         states = self.inner.marginal(t, n, rng)

@@ -68,6 +68,6 @@ class Dynamo(VelocityConsumer):
             self.max_iter,
         )
         field = KernelField(centres, sharpness, found.weights * given.speed)
-        parts = Steady(field, field.jacobian), Direct(inliers=inliers)
+        parts = Steady(field), Direct(inliers=inliers)
         record = replace(record, chosen={"n_centres": size, "bandwidth": sharpness**-0.5})
         return solution(data, priors, given, field(data.x), rng, *parts, record=record)

@@ -16,7 +16,8 @@ from trajbench.estimators.references import cite
 from trajbench.estimators.trained import BRIEF, FIXED, Trained, own_default
 from trajbench.fits.fit import Solution
 from trajbench.numerics.distances import radius
-from trajbench.numerics.networks import Draws, evaluated
+from trajbench.numerics.networks import Draws
+from trajbench.numerics.recording import Network
 
 _MOST_HELD_OUT = 2000
 
@@ -54,8 +55,10 @@ class NeuralField(VelocityConsumer, Trained):
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         given, draws = self.velocities(data, priors, rng), Draws(rng, self.device)
-        network = Model(draws, self, data.x, given.speed)
-        x, v = draws.tensor(network.standard(data.x)), draws.tensor(given.vectors / given.speed)
+        network = Model(draws, self, data.dim)
+        trained = Network(lambda x, _: network(x), data.dim, draws)
+        field = NetworkField(trained, data.x.mean(axis=0), radius(data.x), given.speed)
+        x, v = draws.tensor(field.standard(data.x)), draws.tensor(given.vectors / given.speed)
         held, kept = map(
             draws.tensor, np.split(rng.permutation(len(x)), [min(-(-len(x) // 10), _MOST_HELD_OUT)])
         )
@@ -72,19 +75,15 @@ class NeuralField(VelocityConsumer, Trained):
             floor=0.01,
             judge=lambda: (network(x[held]) - v[held]).square().sum(1).mean(),
         )
-        return solution(data, priors, given, network.field(data.x), rng, Steady(network.field), record=record)
+        return solution(data, priors, given, field(data.x), rng, Steady(field), record=record)
 
 
 class Model(nn.Module):
-    def __init__(self, draws: Draws, settings: NeuralField, x: Array, speed: float) -> None:
+    def __init__(self, draws: Draws, settings: NeuralField, dim: int) -> None:
         super().__init__()
-        dim, size, width = x.shape[1], settings.n_latent, settings.width
+        size, width = settings.n_latent, settings.width
         self.encoder, self.decoder = draws.mlp([dim, width, 2 * size]), draws.mlp([size, size, width, dim])
         self.sharp = draws.tensor(np.repeat([0.0, -3.0], size))
-        self.draws, self.centre, self.length, self.speed = draws, x.mean(axis=0), radius(x), speed
-
-    def standard(self, x: Array) -> Array:
-        return (x - self.centre) / self.length
 
     def encode(self, x: Tensor) -> Tensor:
         return self.encoder(2 * x) + self.sharp
@@ -92,5 +91,16 @@ class Model(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.decoder(self.encode(x).chunk(2, 1)[0])
 
-    def field(self, x: Array) -> Any:
-        return self.speed * evaluated(self, self.draws, self.standard(x))
+
+@dataclass(frozen=True, eq=False)
+class NetworkField:
+    network: Any
+    centre: Array
+    length: float
+    speed: float
+
+    def standard(self, x: Array) -> Array:
+        return (x - self.centre) / self.length
+
+    def __call__(self, x: Array) -> Array:
+        return self.speed * self.network(self.standard(x))

@@ -157,11 +157,10 @@ class Steady:
     """The part for a field that does not depend on time."""
 
     function: Any
-    jacobian: Any = None
     extrapolates = True
 
     def drift(self, x: Array, t: float) -> Array:
         return self.function(x)
 
     def field(self, t: float) -> tuple[Any, Any]:
-        return self.jacobian, None
+        return getattr(self.function, "jacobian", None), None

@@ -14,7 +14,8 @@ from trajbench.core import checks
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import BLOCK, Bridges, paired, pairs_for_each
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE
 from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error, unsteadiness
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, in_turn, own_default

@@ -16,7 +16,8 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE, NeuralDynamics
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.fits.decoded import Coder, LinearCoder
@@ -29,7 +30,8 @@ from trajbench.numerics.integrators import (
     through,
 )
 from trajbench.numerics.neighbours import Neighbours, row_normalised
-from trajbench.numerics.networks import Draws, as_array, evaluated
+from trajbench.numerics.networks import Draws, as_array
+from trajbench.numerics.recording import Network
 from trajbench.numerics.sampling import spread_rows
 from trajbench.numerics.time_networks import TimeNetwork, VectorField
 
@@ -145,11 +147,14 @@ class Autoencoder(Coder):
     """After a linear map. Both networks are corrections, so it starts as that map with a few more axes."""
 
     def __init__(self, linear: Any, draws: Draws, width: int) -> None:
-        self.linear, self.draws, self.dim = linear, draws, len(linear.axes)
+        self.linear, self.dim = linear, len(linear.axes)
         size = self.dim + _EXTRA_AXES
         self.encoder = TimeNetwork(draws, self.dim, width, size, size**-0.5, timed=False)
         self.decoder = TimeNetwork(draws, size, width, self.dim, size**-0.5, timed=False)
         self.encoder.last = draws.linear(width, size, 0.1)
+        self.to_codes = Network(lambda x, _: self.codes(x), self.dim, draws)
+        self.to_points = Network(lambda codes, _: self.points(codes), size, draws)
+        self.to_velocities = Network(lambda both, _: self._along(*both.chunk(2, 1)), 2 * size, draws)
 
     def codes(self, x: Tensor) -> Tensor:
         return pad(x, (0, _EXTRA_AXES)) + self.encoder(x, 0)
@@ -158,14 +163,13 @@ class Autoencoder(Coder):
         return codes[:, : self.dim] + self.decoder(codes, 0)
 
     def encode(self, x: Array) -> Array:
-        return evaluated(self.codes, self.draws, self.linear.encode(x))
+        return self.to_codes(self.linear.encode(x))
 
     def decode(self, codes: Array) -> Array:
-        return self.linear.decode(evaluated(self.points, self.draws, codes))
+        return self.linear.decode(self.to_points(codes))
 
     def carry(self, codes: Array, velocities: Array) -> Array:
-        def along(both: Tensor) -> Tensor:
-            codes, velocities = both.chunk(2, 1)
-            return velocities[:, : self.dim] + self.decoder.along(codes, 0, velocities)
+        return self.linear.carry(codes, self.to_velocities(np.hstack([codes, velocities])))
 
-        return self.linear.carry(codes, evaluated(along, self.draws, np.hstack([codes, velocities])))
+    def _along(self, codes: Tensor, velocities: Tensor) -> Tensor:
+        return velocities[:, : self.dim] + self.decoder.along(codes, 0, velocities)

@@ -10,7 +10,8 @@ from torch import Tensor
 from trajbench.core import checks
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE
 from trajbench.estimators.neural.potentials import PotentialMethod
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED

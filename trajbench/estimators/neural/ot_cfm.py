@@ -9,7 +9,8 @@ from trajbench.core import checks
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import Bridges, Regressor
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE, NeuralDynamics
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, own_default
 from trajbench.numerics.networks import Draws

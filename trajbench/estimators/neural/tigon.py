@@ -13,12 +13,13 @@ from torch.nn.functional import huber_loss, pad
 from trajbench.core import checks
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE
 from trajbench.estimators.neural.unbalanced import Unbalanced, mass_error
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, own_default
 from trajbench.numerics.cloud_losses import kernel_log_density
-from trajbench.numerics.integrators import midpoint, through
+from trajbench.numerics.integrators import integrate, midpoint, through
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.networks import Draws
 
@@ -89,9 +90,9 @@ class TIGON(Unbalanced):
                 + self.effort(course, [0, *ends], pushed)
             )
 
-        def log_density(x: Tensor, t: float) -> Tensor:
+        def log_density(x: Tensor, t: Any) -> Tensor:
             carry = partial(with_density, flow.loops())
-            state = through(midpoint, carry, pad(x, (0, 1)), [t, 0.0], 2 * self.n_steps)[0]
+            state = integrate(midpoint, carry, pad(x, (0, 1)), t, 0.0, 2 * self.n_steps)
             return densities.log(state[:, :dim], 0, 1.0) - state[:, dim:]
 
         diagnostics = self.optimise([flow, growth], loss, draws, warm_up=self.warm_up)

@@ -16,7 +16,8 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import BLOCK
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE, NeuralDynamics
 from trajbench.estimators.neural.unbalanced import growth_network
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, in_turn, own_default
@@ -128,14 +129,16 @@ class TrajectoryNet(NeuralDynamics):
                 total = total + self.velocity_weight * (1 - (v * nn.functional.normalize(seen)).sum(1).mean())
             return total
 
+        def log_density(x: Tensor, t: Any) -> Tensor:
+            def carry(state: Tensor, t: Any) -> Tensor:
+                v, divergence = flow.with_divergence(x := state[:, :dim], t, flow.loops())
+                return torch.cat([v, growth(x, t) - divergence if growth else -divergence], 1)
+
+            state = integrate(runge_kutta, carry, pad(x, (0, 1)), t, 0.0, self.n_steps)
+            return base.log_density(state[:, :dim])[0] - state[:, dim:]
+
         records.append(self.optimise([flow, base], loss, draws, floor=dim**0.5))
-        return Learned(
-            in_turn(records),
-            flow,
-            growth,
-            log_density=lambda x, t: sum(backwards(draws, [x], [t])[:2]),
-            initial=base.draw,
-        )
+        return Learned(in_turn(records), flow, growth, log_density=log_density, initial=base.push)
 
     def _growth(self, course: Course, draws: Draws) -> tuple[Any, list[Diagnostics]]:
         """A rate regressed on each cell's row sum along its way, and on the population's elsewhere."""
@@ -188,6 +191,6 @@ class Base(nn.Module):
         level = self.dim / 2 * np.log(self.dim / (2 * np.pi)) - self.scales.log().sum()
         return level - self.dim / 2 * z.square().sum(1, keepdim=True) + shrunk, -charge
 
-    def draw(self, n: int, draws: Draws) -> Tensor:
-        z = draws.normal(n, self.dim) / self.dim**0.5
+    def push(self, normals: Tensor, _: Any) -> Tensor:
+        z = normals / self.dim**0.5
         return self.mean + self.scales * integrate(runge_kutta, self.flow, z, 0.0, 1.0, _BASE_STEPS)

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
+from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -17,12 +18,13 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.bridges import BLOCK, Bridges, Regressor, paired, pairs_for_each
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned, NeuralDynamics
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE, NeuralDynamics
 from trajbench.estimators.references import cite
 from trajbench.estimators.trained import FIXED, in_turn, own_default
-from trajbench.fits.masses import interval_of
 from trajbench.numerics.cloud_losses import (
     nearest_rows,
+    squared_distances,
 )
 from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.integrators import (
@@ -108,12 +110,13 @@ class Ferryman:
     """
 
     def __init__(self, course: Course, draws: Draws) -> None:
-        self.course, self.rises = course, np.diff(np.log(course.masses))
-        self.factors, self.cells, self.priors = np.ones(len(self.rises)), [], []
-        for k, gap in enumerate(course.gaps):
-            rows = np.concatenate([course.spread_out(k + j, _LANDMARKS) for j in (0, 1)])
-            self.cells.append(draws.tensor(course.points(rows)))
-            self.priors.append(draws.tensor(self.prior(rows, self.rises[k] / gap)))
+        self.course, self.draws, self.rises = course, draws, np.diff(np.log(course.masses))
+        self.factors, rates = np.ones(len(self.rises)), self.rises / course.gaps
+        marks = [course.spread_out(k, _LANDMARKS) for k in range(len(course.times))]
+        pairs = [np.concatenate(pair) for pair in pairwise(marks)]
+        rows = [np.resize(pair, max(map(len, pairs))) for pair in pairs]
+        self.cells = draws.tensor([course.points(some) for some in rows])
+        self.priors = draws.tensor([self.prior(*pair) for pair in zip(rows, rates, strict=True)])
 
     def prior(self, rows: Array, otherwise: float) -> Array:
         rates = self.course.priors.growth
@@ -124,9 +127,16 @@ class Ferryman:
             return self.priors[k][:1].expand(len(x), 1)
         return self.priors[k][nearest_rows(x, self.cells[k]), None]
 
-    def rate(self, x: Tensor, t: float) -> Tensor:
-        rates = self.nearest_prior(x, k := interval_of(np.array(self.course.times), t)[0])
-        return torch.where(rates > 0, rates * self.factors[k], rates / self.factors[k])
+    def rate(self, x: Tensor, t: Any) -> Tensor:
+        """All in torch, so that it can be saved."""
+        k = (self.draws.tensor(self.course.times[1:-1]) <= t).sum(0, keepdim=True)
+        cells, rates, factor = (
+            v.index_select(0, k)[0] for v in (self.cells, self.priors, self.draws.tensor(self.factors))
+        )
+        if self.course.priors.growth is None:
+            return rates[:1].expand(len(x), 1)
+        rates = rates[squared_distances(x, cells).argmin(1), None]
+        return torch.where(rates > 0, rates * factor, rates / factor)
 
     def grown(self, births: Array, deaths: Array, k: int) -> Array:
         return births * self.factors[k] - deaths / self.factors[k]

@@ -139,10 +139,8 @@ class SliceCoupling(Estimator):
                 motion = procrustes(positions[second.rows], origins, softmax(plan.T.log_row_mass))
                 positions[rows], turn = moved(positions[rows], motion), motion[0]
         joint = with_positions(data, positions)
-        part = Couplings(
-            joint, priors, plans, supports=[_support(joint, k, s.rows, plans) for k, s in enumerate(slices)]
-        )
-        part.fate_axes = slice(data.dim)
+        supports = [_support(joint, k, s.rows, plans) for k, s in enumerate(slices)]
+        part = Couplings(joint, priors, plans, supports=supports, fate_axes=slice(data.dim))
         records = [plan.diagnostics for plan in plans]
         counted = {name: sum(record.chosen[name] for record in records) for name in records[0].chosen}
         return Solution(

@@ -18,7 +18,8 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.neural.course import Course
-from trajbench.estimators.neural.method import GATE, SMOKE, Learned
+from trajbench.estimators.neural.dynamics import Learned
+from trajbench.estimators.neural.method import GATE, SMOKE
 from trajbench.estimators.neural.unbalanced import Unbalanced, growth_network, mass_error, unsteadiness
 from trajbench.estimators.references import cite
 from trajbench.estimators.spatial.aligning import Aligning, after
@@ -99,10 +100,12 @@ class STVCR(Aligning, Unbalanced):
         scale = self._scale
         found = super().solve(with_positions(data, scale * positions), priors, rng)
         part: Any = found.parts[0]
-        part.inner.fate_axes = slice(-positions.shape[1])
         learned = part.coder.decode(part.inner.data.x)[:, data.dim :] / scale
         tissue = Tissue(part, learned if self.align else positions, scale)
         return replace(found, parts=[tissue], diagnostics=after(aligning, found.diagnostics))
+
+    def fate_axes(self, data: Snapshots) -> slice:
+        return slice(-np.asarray(data.spatial).shape[1])
 
     def coder(self, data: Snapshots, draws: Draws) -> Coder:
         """Expression's principal components, and then positions in a frame that ignores the given one."""
@@ -151,8 +154,7 @@ class STVCR(Aligning, Unbalanced):
 
         diagnostics = self.optimise([flow, growth], loss, draws)
         states = [frames.points(rows, k) for k, rows in enumerate(course.data.rows_by_time)]
-        course.data = course.data.replace(x=course.data.in_row_order(states) + course.centre)
-        return Learned(diagnostics, flow, growth)
+        return Learned(diagnostics, flow, growth, x=course.data.in_row_order(states) + course.centre)
 
     def _calm(
         self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws, luck: float

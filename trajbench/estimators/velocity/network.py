@@ -18,7 +18,7 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.trained import Trained
 from trajbench.estimators.velocity.splicing import SplicingMethod, off_the_line, solution
-from trajbench.fits.direct import Direct
+from trajbench.fits.direct import CellTables, Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.kinetics import Kinetics, starting_cell
 from trajbench.numerics.neighbours import Neighbours
@@ -175,6 +175,9 @@ class _Tables:
         if name not in self.learned.by_cell:
             raise unknown_name("parameter", name, self.learned.by_cell)
         return self.kinetics.for_all_genes(*self.learned.network.tables(name))
+
+    def portable(self) -> CellTables:
+        return CellTables({name: self.cell_parameters(name) for name in self.learned.by_cell})
 
     def gene_velocity_sd(self) -> Array:
         return self.kinetics.for_all_genes(self.learned.gene_tables["gene_velocity_sd"])
