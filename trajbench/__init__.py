@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from trajbench.harness.run import run
     from trajbench.harness.statistics import intervals, paired
     from trajbench.harness.store import load_results
+    from trajbench.harness.twins import twins
     from trajbench.io.datasets import dataset
     from trajbench.io.read import read
     from trajbench.io.saved import load
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from trajbench.report.exports import export
     from trajbench.report.page import write_report
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "Command",
@@ -69,6 +70,7 @@ __all__ = [
     "simulate",
     "sinkhorn",
     "testing",
+    "twins",
     "write_report",
 ]
 
@@ -91,6 +93,7 @@ _HOMES = {
     "harness.run": ("run",),
     "harness.statistics": ("intervals", "paired"),
     "harness.store": ("load_results",),
+    "harness.twins": ("twins",),
     "io.read": ("read",),
     "io.saved": ("load",),
     "numerics.growth_scores": ("gene_score", "growth_from_scores"),

@@ -1,9 +1,10 @@
 """The named scenarios, in families."""
 
-from . import branching, landscapes, measurements, non_gradient, rna, tissues
+from . import branching, landscapes, measurements, non_gradient, rna, terrain, tissues
 
 FAMILIES = {
     "Potentials": landscapes.SCENARIOS,
+    "Random terrain": terrain.SCENARIOS,
     "Branching": branching.SCENARIOS,
     "Not gradients": non_gradient.SCENARIOS,
     "Observations": measurements.SCENARIOS,

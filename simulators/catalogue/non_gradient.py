@@ -12,7 +12,7 @@ from ..scenario import Scenario
 from .landscapes import star
 
 _CYCLE_STIFFNESS, _CYCLE_SIGMA = 4.0, 0.3
-_PARTLY = "The drift is not a gradient. Snapshots identify only the part of it that changes the law."
+PARTLY = "The drift is not a gradient. Snapshots identify only the part of it that changes the law."
 _TOGGLE = np.array([[0, -4.0], [-4.0, 0]])
 
 
@@ -72,7 +72,7 @@ SCENARIOS = {
             network=np.sign(_TOGGLE),
         ),
         summary="Two genes that repress each other",
-        identifies=_PARTLY,
+        identifies=PARTLY,
     ),
     "gene-network": Scenario(
         Process(
@@ -88,6 +88,6 @@ SCENARIOS = {
         ),
         design=Design(n_cells=200),
         summary="A switch that drives two cascades: 8 genes, with the true graph as a prior",
-        identifies=_PARTLY,
+        identifies=PARTLY,
     ),
 }

@@ -1,3 +1,4 @@
+import json
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +10,21 @@ import trajbench as tb
 from trajbench.core import registry
 from trajbench.fits.dynamics import DYNAMICS_OUTPUTS, Dynamics
 from trajbench.fits.fit import Solution
+from trajbench.io.saved import KINDS
 from trajbench.testing.examples import answers, example
 
-STORED = Path(__file__).parent / "fits-format-1"
+STORED = Path(__file__).parents[1] / "stored" / "fits-1"
+ONLY_WHEN_LARGE = set()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.npz")), ids=lambda path: path.stem)
+def test_a_fit_of_format_1_gives_the_answers_that_it_gave(path):
+    assert_same(answers(tb.load(path.with_suffix(".fit"))), dict(np.load(path)))
+
+
+def test_the_stored_fits_hold_every_kind_that_is_written():
+    contents = [json.loads(np.load(path)["contents"].tobytes()) for path in STORED.glob("*.fit")]
+    assert set(KINDS) - {kind for stored in contents for kind, _ in stored["objects"]} <= ONLY_WHEN_LARGE
 
 
 def smoke(name, **settings):

@@ -39,6 +39,7 @@ def test_every_ranked_score_is_calibrated():
         "heldout_energy": "energy",
         "path_energy": "path_energy",
         "fate_tv": "total_variation",
+        "clone_brier": "brier",
         "drift_error": "relative_error",
         "order_spearman": "1 − spearman",
     } | {name: name for name in ("alignment_error", "migration_error", "tissue_energy")}

@@ -24,12 +24,14 @@ from trajbench.cli.options import (
     Out,
     Overwrite,
     Retry,
+    Root,
     Scheduler,
     Seconds,
     Sigma,
     Spatial,
     Splicing,
     SplicingLayers,
+    Terminal,
     Threads,
     Time,
     TimeMap,
@@ -133,10 +135,21 @@ def compare(
     spatial: Spatial = None,
     cells: Cells = None,
     drop_unmatched: DropUnmatched = False,
+    splicing: Splicing = None,
+    splicing_layers: SplicingLayers = None,
+    velocity: Velocity = None,
+    clones: Annotated[str | None, typer.Option(help="The column, or key of obsm, with the clones.")] = None,
+    order: Annotated[list[str] | None, typer.Option(help="Labels from first to last; A,B are level.")] = None,
+    root: Root = None,
+    terminal: Terminal = None,
+    sigma: Sigma = None,
     out: Out = None,
     estimators: Estimators = None,
-    sigma: Sigma = None,
-    seeds: Annotated[int, typer.Option(help="Random splits of each held-out snapshot.")] = 10,
+    budget: Annotated[
+        float | None, typer.Option(help="Seconds in all: 120, or inf with --estimators.")
+    ] = None,
+    twin: Annotated[bool, typer.Option("--twin", help="Also rank on simulated twins of the data.")] = False,
+    seeds: Annotated[int, typer.Option(help="Random splits of what is held out.")] = 10,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     seconds: Seconds = None,
@@ -145,24 +158,24 @@ def compare(
     retry_failed: Retry = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Rank estimators on your own time course, by leaving out each inner time in turn."""
+    """Rank estimators on your own cells, and show where they agree."""
     from trajbench.cli.inputs import read_cells
     from trajbench.cli.output import publish
 
-    priors, names = tb.Priors(sigma=sigma), split(estimators)
+    tb.Priors(sigma=sigma)  # checked before a long read
     data, _ = read_cells(context.params)
-    if data.time is None:
-        raise InputError(
-            "compare needs the cells' times. Give their column as --time, or several files and --times."
-        )
-    file = files[0]
+    if twin and len(data.times) < 2:
+        raise InputError("--twin needs cells from at least 2 times. Give their column as --time.")
+    priors, file = tb.Priors.named(data, root, terminal or None, sigma=sigma), files[0]
+    known = () if data.labels is None else data.labels
+    stages = [[word] if word in known else split([word]) for word in order] if order else None
     limits = given(seconds=seconds, memory_gb=memory_gb, threads=threads)
     how = given(limits=limits, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, overwrite=overwrite)
-    publish(
-        partial(tb.compare, data, priors, estimators=names, seeds=seeds, name=file.name, **how),
-        out,
-        file.stem,
-    )
+    how |= given(estimators=split(estimators), budget=budget, name=file.name)
+    folder = publish(partial(tb.compare, data, priors, order=stages, seeds=seeds, **how), out, file.stem)
+    if twin:
+        typer.echo("\nOn twins of the data, whose fates and velocities are known:")
+        publish(partial(tb.twins, data, priors, **how), folder / "twins", file.stem)
 
 
 @app.command()
@@ -184,8 +197,8 @@ def fit(
     splicing: Splicing = None,
     splicing_layers: SplicingLayers = None,
     velocity: Velocity = None,
-    root: Annotated[str | None, typer.Option(help="The label, or the name, of a cell at the start.")] = None,
-    terminal: Annotated[list[str] | None, typer.Option(help="The label of each fate.")] = None,
+    root: Root = None,
+    terminal: Terminal = None,
     sigma: Sigma = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="The estimator's: n_neighbours=20.")

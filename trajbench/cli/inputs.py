@@ -20,7 +20,9 @@ def read_cells(options: Mapping[str, Any]) -> tuple[Snapshots, Any]:
         split(options["spatial"]),
     )
     choices = Choices(
-        **{name: options.get(name) for name in ("time", "labels", "embedding", "layer", "velocity")},
+        **{
+            name: options.get(name) for name in ("time", "labels", "embedding", "layer", "velocity", "clones")
+        },
         features=split(options["features"]),
         splicing_layers=split(options.get("splicing_layers")),
         spatial=spatial[0] if spatial and len(spatial) == 1 else spatial,

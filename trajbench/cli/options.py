@@ -47,7 +47,10 @@ Cells = Annotated[Path | None, typer.Option(help="A table about the cells, joine
 Splicing = Annotated[Path | None, typer.Option(help="A file with the splicing layers, joined by name.")]
 DropUnmatched = Annotated[bool, typer.Option("--drop-unmatched", help="Leave out the cells that those lack.")]
 Sigma = Annotated[float | None, typer.Option(help="The noise σ, if known. By default estimated.")]
+Root = Annotated[str | None, typer.Option(help="The label, or the name, of a cell at the start.")]
+Terminal = Annotated[list[str] | None, typer.Option(help="The label of each fate.")]
 _LISTS = (
+    "--order",
     "--estimators",
     "--scenarios",
     "--features",

@@ -19,8 +19,10 @@ from trajbench.harness.ledger import TASKS
 from trajbench.harness.run import tasks_of
 from trajbench.harness.runner import Progress
 from trajbench.harness.suite import Suite
-from trajbench.report import tables
+from trajbench.report import findings, tables
 from trajbench.report.summary import Summary
+
+_MARKS = {"control": " *", "ours": " (ours)"}
 
 
 def say(text: str) -> None:
@@ -33,6 +35,8 @@ def describe(fit: Fit, keys: Iterable[str], out: Path) -> None:
         say(f"Preprocessing: {fit.data.preprocessing}.")
     if fit.diagnostics.chosen:
         say("Chosen from the data: " + ", ".join(f"{k} = {v:.4g}" for k, v in fit.diagnostics.chosen.items()))
+    if fit.diagnostics.unidentified:
+        say(f"The data is too weak to settle: {', '.join(fit.diagnostics.unidentified)}.")
     if not fit.diagnostics.converged:
         say(f"{fit.name} used up its budget before it converged. Raise it with --set max_iter=...")
     if fit.diagnostics.weak_direction:
@@ -46,7 +50,7 @@ def list_tasks(suite: Suite) -> None:
     print(*tasks, f"{len(tasks):,} tasks.", sep="\n")
 
 
-def publish(work: Callable[..., xr.Dataset], out: Path | None, name: str) -> None:
+def publish(work: Callable[..., xr.Dataset], out: Path | None, name: str) -> Path:
     """Call ``work(out=..., progress=...)``, then write the page if it is not there, and show the results."""
     folder = out.expanduser() if out else _default_folder(name)
     with progress_bar() as advance:
@@ -57,6 +61,7 @@ def publish(work: Callable[..., xr.Dataset], out: Path | None, name: str) -> Non
 
             write_report(store.load_results(folder), folder)  # another run here may have ended later
     present(results, folder / store.REPORT)
+    return folder
 
 
 def present(results: xr.Dataset, page: Path) -> None:
@@ -66,7 +71,7 @@ def present(results: xr.Dataset, page: Path) -> None:
     for k, heading in enumerate(ranking.headings):
         table.add_column(heading, justify="left" if k < ranking.n_labels else "right", no_wrap=k == 1)
     for row in (*ranking.rows, *ranking.footer):
-        table.add_row(*(Text(cell.text + " *" * (cell.detail == "control")) for cell in row))
+        table.add_row(*(Text(cell.text + _MARKS.get(cell.detail, "")) for cell in row))
     needed = Console(width=10_000).measure(table).maximum  # or numbers would be cut short
     Console(width=max(Console().width, needed)).print(table)
     say("Skill is 1 at the floor (a second true sample) and 0 at the best control (*).")
@@ -74,6 +79,8 @@ def present(results: xr.Dataset, page: Path) -> None:
     notes = results["note"].to_series().items() if results.attrs["kind"] == "measured" else []
     for line in [*(f"{name}: {note}" for name, note in notes), *tables.remarks(results), tables.OUR_OWN]:
         say(line)
+    for line in findings.sentences(results):
+        say(f"\n{line}")
     say(f"\nReport: {page.resolve()}")
 
 

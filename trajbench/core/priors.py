@@ -76,14 +76,14 @@ class Priors:
         if terminal is not None and not isinstance(terminal, Mapping):
             terminal = {name: name for name in ([terminal] if isinstance(terminal, str) else terminal)}
         states = terminal and {
-            str(fate): np.concatenate([_rows_named(data, name) for name in np.atleast_1d(names)])
+            str(fate): np.concatenate([rows_named(data, name) for name in np.atleast_1d(names)])
             for fate, names in terminal.items()
         }
         row = None
         if root is not None:
-            rows = _rows_named(data, root)
+            rows = rows_named(data, root)
             rows = rows if data.time is None else rows[data.time[rows] == data.time[rows].min()]
-            row = int(rows[np.square(data.x[rows] - data.x[rows].mean(axis=0)).sum(axis=1).argmin()])
+            row = data.most_central(rows)
         return cls(root=row, terminal=states, **others)
 
     @property
@@ -162,7 +162,7 @@ class Priors:
         return dict(zip(data.times, sizes[distance.argmin(axis=1)], strict=True))
 
 
-def _rows_named(data: Snapshots, name: Any) -> Array:
+def rows_named(data: Snapshots, name: Any) -> Array:
     for names in (data.labels, data.cell_names):
         if names is not None and len(rows := np.flatnonzero(names == str(name))):
             return rows

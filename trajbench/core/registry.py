@@ -82,6 +82,10 @@ _BUILT_IN = {
     "spateo": "spatial.spateo:Spateo",
     "rigid-ot": "spatial.rigid_ot:RigidOT",
     "stvcr": "spatial.stvcr:STVCR",
+    "jkonet-star": "newer.jkonet_star:JKOnetStar",
+    "appex": "newer.appex:APPEX",
+    "wfr-fm": "newer.wfr_fm:WFRFM",
+    "driftfit": "newer.driftfit:DriftFit",
 }
 # The authors' own packages. They run only when they are named.
 PEERS = {

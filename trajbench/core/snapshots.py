@@ -15,7 +15,8 @@ from trajbench.core.types import Array, Matrix
 # Found by name when x is first needed, because core imports no algorithms.
 _PREPROCESS = "trajbench.numerics.preprocessing:Preprocessing"
 LAYERS = ("counts", "expression", "spliced", "unspliced")
-PER_CELL = ("time", "spatial", "labels", "cell_names", "velocity", *LAYERS)
+PER_CELL = ("time", "spatial", "labels", "cell_names", "velocity", "clones", *LAYERS)
+_NO_CLONE = ["", "nan", "none", "na", "<na>", "n/a", "unassigned", "-1", "-1.0"]
 
 
 class Snapshots:
@@ -38,6 +39,8 @@ class Snapshots:
         (cells, genes) values that are no longer raw counts.
     velocity
         (cells, features): measured rates of change of `x`, which must be given too.
+    clones
+        (cells,) barcodes, or a (cells, clones) matrix of membership. Methods never see them.
     cell_names, gene_names
         Names for rows, and for the columns of the gene matrices.
     time_map
@@ -60,6 +63,7 @@ class Snapshots:
         *,
         expression: Any = None,
         velocity: Any = None,
+        clones: Any = None,
         cell_names: Any = None,
         gene_names: Any = None,
         time_map: Mapping[Any, float] | None = None,
@@ -75,6 +79,7 @@ class Snapshots:
         self.spatial = None if spatial is None else checks.points("spatial", spatial).copy()
         self.velocity = None if velocity is None else checks.points("velocity", velocity).copy()
         self.labels = _names("labels", labels)
+        self.clones = _clones(clones)
         self.cell_names = _names("cell_names", cell_names)
         self.gene_names = _names("gene_names", gene_names)
         self.source = source
@@ -181,6 +186,10 @@ class Snapshots:
         """Join values that follow the order of `clouds` into one array that follows the rows."""
         return np.concatenate(by_time)[np.argsort(np.concatenate(self.rows_by_time))]
 
+    def most_central(self, rows: Array) -> int:
+        """That one of `rows` which is nearest their mean."""
+        return int(rows[np.square(self.x[rows] - self.x[rows].mean(axis=0)).sum(axis=1).argmin()])
+
     def replace(self, **changes: Any) -> "Snapshots":
         """A copy with some arguments changed."""
         kept = {name: getattr(self, name) for name in (*PER_CELL, "gene_names", "source")}
@@ -204,6 +213,19 @@ class Snapshots:
     def __repr__(self) -> str:
         held = ["x"] * self.x_is_given + [name for name in PER_CELL if getattr(self, name) is not None]
         return f"Snapshots({self.n_cells} cells, {len(self.times)} times, with {', '.join(held)})"
+
+
+def _clones(values: Any) -> Array | None:
+    """A name for each cell, which is empty if it has no clone."""
+    if np.ndim(values) == 2:
+        members = checks.layer("clones", values)
+        values = np.where((members > 0).sum(axis=1) > 0, members.argmax(axis=1), -1)
+    names = _names("clones", values)
+    return (
+        names
+        if names is None
+        else np.where(np.isin(np.char.lower(np.char.strip(names)), _NO_CLONE), "", names)
+    )
 
 
 def _names(name: str, values: Any) -> Array | None:

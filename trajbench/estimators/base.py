@@ -20,6 +20,7 @@ from trajbench.numerics.noise import estimate_sigma
 
 Presets = Mapping[str, Mapping[str, Any]]
 PRESETS = ("smoke", "gate", "paper")
+OWN_METHOD = "trajbench's own method"  # as a citation, it makes a report say so
 _LARGEST_LOG_GROWTH = 50
 
 
@@ -56,8 +57,10 @@ class Estimator(ABC):
         What its fits give. Override `offers` if that depends on the input.
     min_times
         The least number of distinct capture times; 0 if the method needs none.
+    usual_seconds
+        About what a fit to a thousand cells takes. Under a time budget the quickest methods go first.
     is_slow
-        True if a fit takes tens of seconds on small data. `compare` then runs it only if it is named.
+        True if the gate should measure its baselines on fewer seeds.
     sees_time
         False hides the times from a method for one snapshot, so that its order can be scored against them.
     needs
@@ -77,6 +80,7 @@ class Estimator(ABC):
     bibtex: ClassVar[str] = ""
     outputs: ClassVar[frozenset[str]]
     min_times: ClassVar[int] = 2
+    usual_seconds: ClassVar[float] = 1.0
     is_slow: ClassVar[bool] = False
     sees_time: ClassVar[bool] = True
     needs: ClassVar[frozenset[str]] = frozenset()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -41,6 +41,8 @@ class Trained(Estimator):
     progress
         Whether to show a bar in a terminal or a notebook.
     """
+
+    usual_seconds: ClassVar[float] = 8.0
 
     learning_rate: float = setting(0.01, checks.positive)
     weight_decay: float = setting(0.0, checks.between(0))

@@ -9,6 +9,8 @@ import numpy as np
 from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
+from trajbench.numerics.preprocessing import principal_axes
+from trajbench.numerics.sampling import spread_rows
 
 _BLOCK, _MOMENT = 8192, 1e-3
 _SAME_IN_BOTH = ("fates", "coupling", "growth", "mass", "potential")
@@ -49,6 +51,11 @@ class LinearCoder(Coder):
 
     mean: Array
     axes: Array
+
+    @classmethod
+    def principal(cls, x: Array, most: int) -> "LinearCoder":
+        sample = x[spread_rows(len(x), 10_000)]
+        return cls(sample.mean(axis=0), principal_axes(sample, most))
 
     def encode(self, x: Array) -> Array:
         return x @ self.axes.T - self.axes @ self.mean

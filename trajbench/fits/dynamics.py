@@ -1,6 +1,7 @@
 """The dynamics part: a drift, a noise and a growth rate, and all that follows from simulating them."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -100,18 +101,19 @@ class Dynamics:
         return np.stack(states[1:], axis=1)
 
     def fates(self, by_descendants: bool) -> tuple[Array, list[str]]:
-        states, rng = (
-            TerminalStates.of(self.data, self.priors, self.fate_axes),
-            np.random.default_rng(self.seed),
+        states = TerminalStates.of(self.data, self.priors, self.fate_axes)
+        chances = partial(
+            self.chances, states, self.repeats, np.random.default_rng(self.seed), by_descendants
         )
-
-        def chances(x: Array, t: float) -> Array:
-            starts = np.repeat(x, self.repeats, axis=0)
-            ends, log_weights = self.advance(starts, t, self.times[-1], rng, by_descendants)
-            weights = softmax(log_weights.reshape(len(x), -1, 1), axis=1)
-            return (weights * states.indicators(ends).reshape(len(x), self.repeats, -1)).sum(axis=1)
-
         return states.finish(self.data.at_cells(chances, max(1, _BATCH // self.repeats)))
+
+    def chances(
+        self, states: TerminalStates, repeats: int, rng: np.random.Generator, grow: bool, x: Array, t: float
+    ) -> Array:
+        """(points, states): where so many paths from each point end."""
+        ends, log_weights = self.advance(np.repeat(x, repeats, axis=0), t, self.times[-1], rng, grow)
+        weights = softmax(log_weights.reshape(len(x), -1, 1), axis=1)
+        return (weights * states.indicators(ends).reshape(len(x), repeats, -1)).sum(axis=1)
 
     def coupling(self, first: int, last: int) -> list[Plan]:
         """Paths from each cell, each ending at the nearest cell of the later time."""

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 OUTPUTS = (
     "pseudotime",
     "fates",
+    "fate_intervals",
     "velocity",
     "gene_velocity",
     "growth",
@@ -147,6 +148,11 @@ class Fit:
         followed, unless `by_descendants` asks for the share of its descendants.
         """
         return self._cell_table(*self._output("fates")(by_descendants))
+
+    def fate_intervals(self, level: float = 0.9) -> "pd.DataFrame":
+        """`fates` under the columns "estimate", and the ends of their intervals under "low" and "high"."""
+        low, high, names = self._output("fate_intervals")(checks.within("level", level, 0.5, 0.95))
+        return with_intervals(self.fates(), *(self._cell_table(end, names) for end in (low, high)))
 
     def velocity(self) -> Array:
         """(cells, dim), in the space of `x`. See `velocity_kind`."""
@@ -521,6 +527,15 @@ class Fit:
                 f"No cells were observed at time {t:g}. The times are {listing(self.data.times)}."
             )
         return int(match[0])
+
+
+def with_intervals(fates: "pd.DataFrame", low: Any, high: Any) -> "pd.DataFrame":
+    """The intervals are widened to hold the estimates."""
+    import pandas as pd
+
+    return pd.concat(
+        {"estimate": fates, "low": np.minimum(fates, low), "high": np.maximum(fates, high)}, axis=1
+    )
 
 
 def _table(values: Array, index: Any, columns: Any) -> "pd.DataFrame":

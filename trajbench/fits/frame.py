@@ -47,7 +47,7 @@ class Frame:
             x=data.x[self.order] / self.length,
             time=None if data.time is None else data.time[self.order] / self.duration,
             spatial=None if data.spatial is None else data.spatial[self.order] / self.position,
-            **{"velocity": velocity} | dict.fromkeys(without),
+            **{"velocity": velocity, "clones": None} | dict.fromkeys(without),
         )
 
     def standard_priors(self, priors: Priors) -> Priors:

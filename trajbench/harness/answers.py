@@ -19,6 +19,7 @@ class Answers:
         self._fit, self._clock, self._cells, self._dim = fit, clock, len(fit.data), fit.data.dim
         self.offers, self.velocity_kind = fit.offers, fit.velocity_kind
         self._space = getattr(fit.data.spatial, "shape", ())
+        self._given: dict[str, Any] = {}
         self.saw_times = sees_time and fit.data.time is not None
 
     def marginal(self, t: float, n: int, rng: np.random.Generator) -> Array:
@@ -71,6 +72,8 @@ class Answers:
         return fates
 
     def _ask(self, output: str, shape: tuple[int, ...] | None, *arguments: Any) -> Any:
+        if output in self._given:
+            return self._given[output]
         with self._clock.running("answer"):
             answer = getattr(self._fit, output)(*arguments)
         try:
@@ -79,4 +82,6 @@ class Answers:
             raise BadAnswer(str(error).removesuffix(" Remove or replace them.")) from None
         if shape not in (None, found):
             raise BadAnswer(f"The answer for {output} has shape {found}, where {shape} is needed.")
+        if not arguments:
+            self._given[output] = answer
         return answer

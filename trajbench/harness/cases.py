@@ -1,7 +1,7 @@
 """The data sets that estimators are fitted to, with what their answers are held against."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,8 @@ class Source:
         file, so its case is made again in every run to see whether it has changed.
     heavy
         Whether `make` holds too much to send to a worker, and is called here.
+    barred
+        By label, the reasons why some estimators are not fitted to it.
     """
 
     scenario: str
@@ -59,3 +61,4 @@ class Source:
     make: Callable[[], Case]
     pure: bool = False
     heavy: bool = False
+    barred: Mapping[str, str] = field(default_factory=dict)

@@ -68,7 +68,7 @@ class Command(Estimator):
     rescale: bool = False
 
     def __post_init__(self) -> None:
-        inputs = [*(f.name for f in fields(Priors)), *PER_CELL]
+        inputs = [*(f.name for f in fields(Priors)), *(name for name in PER_CELL if name != "clones")]
         choices = {"writes": exchange.OFFERS, "needs": inputs, "uses": inputs}
         for key in ("command", "watch", *choices):
             if isinstance(given := getattr(self, key), str):

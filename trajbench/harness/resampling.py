@@ -17,6 +17,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed
 from trajbench.estimators.base import Estimator
+from trajbench.fits.fit import with_intervals
 
 
 def fate_intervals(
@@ -40,9 +41,7 @@ def fate_intervals(
     found = np.empty((repeats, *whole.shape))
     for k, rows, fates in _halves(method, data, priors, repeats, rng):
         found[k, rows] = fates
-    low, high = np.quantile(found, [tail, 1 - tail], axis=0)
-    ends = {"estimate": whole, "low": np.minimum(whole, low), "high": np.maximum(whole, high)}
-    return pd.concat(ends, axis=1)
+    return with_intervals(whole, *np.quantile(found, [tail, 1 - tail], axis=0))
 
 
 def contrast(

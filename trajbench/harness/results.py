@@ -54,7 +54,7 @@ def collect(
 
     results = xr.Dataset(
         {
-            "value": ((*TASK, "metric"), values.reshape(*shape, -1)),
+            "value": ((*TASK, "metric"), values.reshape(*shape, len(names))),
             **{name: (TASK, np.reshape([getattr(r, name) for r in ordered], shape)) for name in _OF_TASKS},
             **_pictures(ordered[:: len(seeds)], shape),
             "note": ("scenario", list(notes.values())),

@@ -16,6 +16,7 @@ from trajbench.estimators.base import Estimator
 from trajbench.execution.jobs import Outcome
 from trajbench.execution.limits import Limits
 from trajbench.execution.pools import InProcess, Local, Pool, Ticket, pickled
+from trajbench.harness.budget import Budget
 from trajbench.harness.cases import ORACLE, Case, Source
 from trajbench.harness.ledger import Entry, Ledger
 from trajbench.harness.staleness import Keys
@@ -76,16 +77,16 @@ class Runner:
         self._pool.close()
 
     def run(
-        self, sources: Sequence[Source], estimators: Mapping[str, Estimator]
+        self, sources: Sequence[Source], estimators: Mapping[str, Estimator], budget: Budget | None = None
     ) -> tuple[Records, dict[str, str]]:
-        """The records, with the oracle's, and each scenario's note."""
+        """The records, with the oracle's, and each scenario's note. Those that miss a `budget` are absent."""
         works = [_Work(source, self._keys.case(source)) for source in sources]
-        self._complete(works, estimators, self._pool)
+        self._complete(works, estimators, self._pool, budget)
         if self._limits.memory_gb is None and self._pool.share_gb < self._pool.memory_gb:
             # A task that outgrew its share of the machine gets the whole of it.
             short = [w for w in works if any(e.status == "out of memory" for e in w.entries.values())]
             with closing(Local(1, self._limits, self._keys.setup)) as alone:
-                self._complete(short, estimators, alone)
+                self._complete(short, estimators, alone, budget)
         records = {
             (work.source.scenario, label, seed): record
             for work in works
@@ -94,37 +95,57 @@ class Runner:
         }
         return records, {work.source.scenario: work.entries[ORACLE].note for work in works}
 
-    def _complete(self, works: Sequence[_Work], estimators: Mapping[str, Estimator], pool: Pool) -> None:
-        """Fill in the works' entries. Few cases are open at once, since each may be large."""
+    def _complete(
+        self, works: Sequence[_Work], estimators: Mapping[str, Estimator], pool: Pool, budget: Budget | None
+    ) -> None:
+        """Fill in the works' entries. Few cases are open at once, since each may be large.
+
+        Under a budget all are, so that each method can finish its tasks before the next starts.
+        """
         limits = replace(self._limits, memory_gb=self._limits.memory_gb or pool.share_gb)
         for work in works:
-            work.entries = self._stored(self._ledger.get(work.key), estimators, limits) if work.key else {}
+            work.entries = (
+                self._stored(work, self._ledger.get(work.key), estimators, limits) if work.key else {}
+            )
         waiting = deque(work for work in works if len(work.entries) <= len(estimators))
         ready: deque[tuple[_Work, str, Ticket | None]] = deque()
-        running: dict[str, tuple[_Work, str, Ticket]] = {}
+        running: dict[str, tuple[_Work, str, Ticket, Limits]] = {}
         finished: queue.SimpleQueue[str] = queue.SimpleQueue()
         done, errors = sum(len(work.entries) for work in works), []
         while waiting or ready or running:
-            for _ in range(min(len(waiting) + len(ready), pool.slots - len(running))):
-                work, label, after = ready.popleft() if ready else (waiting.popleft(), ORACLE, None)
+            while (waiting or ready) and len(running) < pool.slots:
+                opens = waiting and (budget or not ready)
+                (work, label, after), allowed = (
+                    (waiting.popleft(), ORACLE, None) if opens else ready.popleft(),
+                    limits,
+                )
+                if budget and after:
+                    rounds = math.ceil(sum(label not in other.entries for other in works) / pool.slots)
+                    if not (seconds := budget.seconds_for(label, estimators[label], rounds)):
+                        continue
+                    allowed = replace(limits, seconds=min(seconds, limits.seconds))
                 if progress := self._options.progress:
                     progress(f"{label} on {work.source.scenario}", done, len(works) * (len(estimators) + 1))
                 if after:
-                    ticket = pool.submit(partial(perform, estimators[label]), limits, after)
+                    ticket = pool.submit(partial(perform, estimators[label]), allowed, after)
                 else:
                     make = partial(_given, work.source.make()) if work.source.heavy else work.source.make
                     ticket = pool.submit(
                         partial(prepare, make), Limits(seconds=math.inf, threads=limits.threads)
                     )
                 # The callback holds only a name. A cycle through the ticket would keep each case in memory.
-                running[ticket.name] = work, label, ticket
+                running[ticket.name] = work, label, ticket, allowed
                 ticket.future.add_done_callback(lambda _, name=ticket.name: finished.put(name))
+            if not running:
+                break
 
-            work, label, ticket = running.pop(finished.get())
+            work, label, ticket, allowed = running.pop(finished.get())
             outcome, done = ticket.outcome(), done - len(work.entries)
             if outcome.disk_full:
                 raise TrajbenchError(f"The disk is full ({outcome.message}). Make room, and run it again.")
-            if label != ORACLE:
+            if budget and outcome.status == "timed out" and allowed != limits:
+                budget.give_up(label)
+            elif label != ORACLE:
                 key = self._keys.task(work.entries[ORACLE].digest, estimators[label])
                 work.entries[label] = self._keys.entry(
                     outcome, estimators[label], len(work.source.seeds), limits
@@ -132,8 +153,10 @@ class Runner:
                 self._ledger.put(key, work.entries[label])
                 self._tried.add(key)
             elif outcome.status == "ok":
-                work.entries = self._stored(self._prepared(work, outcome), estimators, limits)
+                work.entries = self._stored(work, self._prepared(work, outcome), estimators, limits)
                 ready.extend((work, name, ticket) for name in estimators if name not in work.entries)
+                if budget:
+                    ready = deque(sorted(ready, key=lambda task: (budget.turn(estimators[task[1]]), task[1])))
             else:
                 errors.append(_cannot_make(work.source, outcome))
                 if self._options.out is None:  # with a folder, the other cases are worth finishing first
@@ -152,7 +175,7 @@ class Runner:
         return entry
 
     def _stored(
-        self, case: Entry | None, estimators: Mapping[str, Estimator], limits: Limits
+        self, work: _Work, case: Entry | None, estimators: Mapping[str, Estimator], limits: Limits
     ) -> dict[str, Entry]:
         """The entries of a case that still stand, with the case's own as the oracle's."""
         if case is None:
@@ -164,6 +187,10 @@ class Runner:
                 retry = self._options.retry_failed and key not in self._tried
                 if not retry or entry.status in ("ok", "not applicable"):
                     entries[label] = entry
+            if reason := work.source.barred.get(label):
+                entries[label] = Entry(
+                    [Record(status="not applicable", message=reason)] * len(work.source.seeds)
+                )
         return entries
 
 

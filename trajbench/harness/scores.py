@@ -32,6 +32,7 @@ METRICS = {
     "path_energy": Metric("Paths: energy distance", ranked=True),
     "path_w2": Metric("Paths: W2"),
     "fate_tv": Metric("Fates: total variation", ranked=True),
+    "clone_brier": Metric("Fates against each cell's clone: Brier score", ranked=True),
     "drift_error": Metric("Drift: relative L2 error", ranked=True),
     "drift_cosine": Metric("Drift: cosine", higher_is_better=True),
     "order_spearman": Metric("Order, where times are hidden: Spearman", ranked=True, higher_is_better=True),
@@ -62,6 +63,12 @@ class Reference:
         A mask of the cells whose fates count: those not named in ``priors.terminal``.
     fates_are_named
         False if methods find their own states, which are then matched to the true ones.
+    clone_fates
+        For some cells, by row, the shares of their late sisters in each fate.
+    ordered_cells
+        The rows that `hidden_time` is for, if not all.
+    compared
+        The arguments of `cell_answers`, where methods are held against each other.
     space
         The truth about positions.
     wanted
@@ -78,6 +85,9 @@ class Reference:
     fates_are_named: bool = True
     drift: Array | None = None
     hidden_time: Array | None = None
+    clone_fates: Any = None
+    ordered_cells: Array | None = None
+    compared: tuple[Array, Array, list[str]] | None = None
     topology: list[tuple[str, str]] | None = None
     gene_velocity: Array | None = None
     growth: Array | None = None
@@ -118,6 +128,8 @@ def _paths(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
 
 
 def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
+    if (clones := reference.clone_fates) is not None:
+        return {"clone_brier": metrics.brier(answer.fates().iloc[clones.index], clones)}
     if reference.fates is None:
         return {}
     found, true = answer.fates()[reference.scored_cells], reference.fates[reference.scored_cells]
@@ -128,7 +140,8 @@ def _fates(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[
 def _order(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
     if reference.hidden_time is None or answer.saw_times:
         return {}
-    return {"order_spearman": metrics.spearman(answer.pseudotime(), reference.hidden_time)}
+    rows = slice(None) if reference.ordered_cells is None else reference.ordered_cells
+    return {"order_spearman": metrics.spearman(answer.pseudotime()[rows], reference.hidden_time)}
 
 
 def _topology(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
@@ -179,6 +192,17 @@ _SCORERS: dict[str, Callable[[Any, Reference, np.random.Generator], dict[str, fl
     "growth": _growth,
     "aligned": _space,
 }
+
+
+def cell_answers(answer: Any, rows: Array, axes: Array, fates: list[str]) -> dict[str, Array]:
+    """For the cells at `rows`, their chances of these fates, and their unit velocities along these axes."""
+    found = {}
+    if fates and "fates" in answer.offers:
+        found["cell_fates"] = answer.fates().reindex(columns=fates, fill_value=0.0).to_numpy()[rows]
+    if "velocity" in answer.offers:
+        velocities = answer.velocity()[rows] @ axes.T
+        found["cell_directions"] = velocities / (np.linalg.norm(velocities, axis=1, keepdims=True) + 1e-300)
+    return found
 
 
 def sketch(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> Array | None:

@@ -18,6 +18,8 @@ from trajbench.harness.tasks import PICTURES
 from trajbench.io.files import atomically
 
 RESULTS, TABLE, REPORT, EARLIER = "results.nc", "results.csv", "report.html", "earlier"
+CELLS = "agreement.csv"
+_OF_CELLS = ["cell_name", "cell_label", "cell_time", "fate_agreement", "direction_agreement"]
 _CSV_COLUMNS = [
     *("value", "floor", "null", "skill", "informative", "ranked"),
     *("status", "seconds", "priors", "message", "cpu_seconds", "peak_mb"),
@@ -31,7 +33,7 @@ def claim(out: str | Path | None, kind: str, name: str, overwrite: bool) -> Path
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the results need a folder.")
-    present = [file for file in (RESULTS, TABLE, REPORT) if (folder / file).exists()]
+    present = [file for file in (RESULTS, TABLE, REPORT, CELLS) if (folder / file).exists()]
     if present and not overwrite:
         earlier = load_results(folder).attrs if RESULTS in present else {}
         if earlier.get("kind") != kind or earlier["name"] not in (name, ""):
@@ -62,6 +64,9 @@ def save(results: xr.Dataset, folder: Path, overwrite: bool = False) -> None:
                 _set_aside(folder, overwrite)
         if not (folder / TABLE).exists():
             write_csv(results[_CSV_COLUMNS].to_dataframe([*TASK, "metric"]).reset_index(), folder / TABLE)
+        if "cell" in results.dims and not (folder / CELLS).exists():
+            cells = results[[name for name in _OF_CELLS if name in results]].to_dataframe()
+            write_csv(cells.reset_index(), folder / CELLS)
 
 
 def load_results(folder: str | Path) -> xr.Dataset:
@@ -96,7 +101,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def _set_aside(folder: Path, discard: bool) -> None:
     """results.nc goes last, so that a kill at any point leaves no table or page without its results."""
     aside = next(place for k in count(1) if not (place := folder / EARLIER / str(k)).exists())
-    for path in (folder / name for name in (REPORT, TABLE, RESULTS)):
+    for path in (folder / name for name in (REPORT, TABLE, CELLS, RESULTS)):
         if discard:
             path.unlink(missing_ok=True)
         elif path.exists():

@@ -16,9 +16,9 @@ from trajbench.execution.jobs import Status
 from trajbench.harness.answers import Answers
 from trajbench.harness.cases import Case, Trial, stream
 from trajbench.harness.fingerprint import Fingerprints
-from trajbench.harness.scores import score, sketch
+from trajbench.harness.scores import cell_answers, score, sketch
 
-PICTURES = ("picture", "tissue_map", "tissue_film")
+PICTURES = ("picture", "tissue_map", "tissue_film", "cell_fates", "cell_directions")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +38,8 @@ class Record:
     picture: Array | None = None
     tissue_map: Array | None = None
     tissue_film: Array | None = None
+    cell_fates: Array | None = None
+    cell_directions: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,8 @@ def _scored(record: Record, answer: Any, trial: Trial) -> Record:
     pictures: dict[str, Any] = {"picture": sketch(answer, trial.reference, seed)} if trial.seed == 0 else {}
     if pictures and (space := trial.reference.space):
         pictures |= space.pictures(answer, seed)
+    if pictures and trial.reference.compared:
+        pictures |= cell_answers(answer, *trial.reference.compared)
     scores = score(answer, trial.reference, seed)
     for name, value in scores.items():
         if not np.isfinite(value):

@@ -30,6 +30,7 @@ class Choices:
     spatial: str | Sequence[str] | None = None
     velocity: str | None = None
     time_map: Mapping[Any, float] | None = None
+    clones: str | None = None
 
     @property
     def position_columns(self) -> Sequence[str]:
@@ -55,6 +56,11 @@ def from_anndata(opened: Opened, choices: Choices) -> Snapshots:
             adata.obsm.get("spatial")
             if choices.spatial is None
             else _entry(adata.obsm, choices.spatial, "key of obsm")[1]
+        )
+    if choices.clones is not None:
+        is_matrix = plain(choices.clones) in map(plain, adata.obsm)
+        arguments["clones"] = (
+            _entry(adata.obsm, choices.clones, "key")[1] if is_matrix else _column(adata, choices.clones)
         )
     if choices.velocity is not None:
         arguments["velocity"] = _entry(adata.obsm, choices.velocity, "key of obsm")[1]

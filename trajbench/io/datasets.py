@@ -149,7 +149,7 @@ DATA_SETS = {
         _endoderm,
     ),
     "larry-clones": DataSet(
-        "barcoded mouse blood progenitors on 3 days, with cell types",
+        "barcoded mouse blood progenitors on 3 days, with cell types and clones",
         "Weinreb et al. 2020, sampled by Wang et al. 2022",
         "larry-clones",
         "AllonKleinLab/cospar/ca54cad8a9db9a72152ba8a8b6d67d57eace4acb",
@@ -158,7 +158,7 @@ DATA_SETS = {
                 "3c9a5d728f402ff2b87cfecb3cd6639a7fa342fe3a7d44ad57ac526a5ef674af"
             )
         },
-        _reader("time_info", labels="state_info"),
+        _reader("time_info", labels="state_info", clones="X_clone"),
     ),
     "pancreas-velocity": DataSet(
         "one snapshot of the mouse pancreas, spliced and unspliced, with cell types",

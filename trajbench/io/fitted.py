@@ -120,6 +120,8 @@ def _cells(data: Snapshots) -> Any:
         adata.obs["time"] = data.time.copy()
     if data.labels is not None:
         adata.obs["clusters"] = pd.Categorical(data.labels)
+    if data.clones is not None:
+        adata.obs["clone"] = pd.Categorical(data.clones)
     if data.spatial is not None:
         adata.obsm["spatial"] = data.spatial.copy()
     return adata

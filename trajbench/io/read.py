@@ -33,6 +33,7 @@ def read(
     splicing_layers: Sequence[str] | None = None,
     spatial: str | Sequence[str] | None = None,
     velocity: str | None = None,
+    clones: str | None = None,
     cells: str | PathLike[str] | None = None,
     splicing: Any = None,
     drop_unmatched: bool = False,
@@ -58,13 +59,17 @@ def read(
         The layer to use in place of X, and the names of the spliced and the unspliced one.
     spatial
         A key of ``obsm``, or the two or three columns that hold positions.
+    clones
+        The column of barcodes, or the key of ``obsm`` with a matrix of cells by clones.
     cells, splicing
         A table with columns about the cells, and a file with their splicing layers. Both are joined by name.
     drop_unmatched
         Whether to leave out the cells that are not in those, which are otherwise an error.
     """
     features = [features] if isinstance(features, str) else features
-    choices = Choices(time, labels, features, embedding, layer, splicing_layers, spatial, velocity, time_map)
+    choices = Choices(
+        time, labels, features, embedding, layer, splicing_layers, spatial, velocity, time_map, clones
+    )
     return read_whole(source, choices, cells, splicing, drop_unmatched)[0]
 
 

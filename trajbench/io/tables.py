@@ -28,14 +28,14 @@ _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "media
 def read_table(path: Path, choices: Choices, about: CellTable | None = None) -> Opened:
     """If a table `about` the cells is given, they may be in the rows or in the columns."""
     elsewhere = [] if about is None else list(map(plain, about.table))
-    time, labels, *axes = (
+    time, labels, clones, *axes = (
         None if name is None or plain(name) in elsewhere else name
-        for name in (choices.time, choices.labels, *choices.position_columns)
+        for name in (choices.time, choices.labels, choices.clones, *choices.position_columns)
     )
     names, rows = read_delimited(path, time)
     if about is not None and _cells_are_columns(names, rows, about):
         return _transposed(path, names, rows, choices.features)
-    roles = {name: position(name, names) for name in (time, labels, *axes) if name}
+    roles = {name: position(name, names) for name in (time, labels, clones, *axes) if name}
     others = [k for k in rows if k not in roles.values() and (names[k] or rows[k].notna().any())]
     if choices.features is None:
         chosen = [k for k in others if not _is_annotation(names, k) and is_numeric(rows[k])]

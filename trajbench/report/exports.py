@@ -9,7 +9,7 @@ import xarray as xr
 
 from trajbench.harness.store import write_csv
 from trajbench.io.files import atomically
-from trajbench.report import figures, markup, tables
+from trajbench.report import figures, findings, markup, tables
 from trajbench.report.pictures import comparison, has_picture
 from trajbench.report.style import rendered, styled
 from trajbench.report.summary import Summary
@@ -40,7 +40,7 @@ def export(results: xr.Dataset, folder: str | Path) -> None:
     captions = []
     with styled():
         kinds = (figures.heat_map, figures.cost, figures.critical_differences, figures.sweeps, _pictures)
-        for plate in chain.from_iterable(draw(summary) for draw in kinds):
+        for plate in chain(*(draw(summary) for draw in kinds), findings.maps(results)):
             captions.append(f"- `{plate.name}`: {markup.as_markdown(plate.caption)}\n")
             for form in ("pdf", "svg"):
                 write(f"{plate.name}.{form}", rendered(plate.figure, form))

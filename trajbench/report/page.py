@@ -12,7 +12,7 @@ import xarray as xr
 from trajbench.harness.space import TIME
 from trajbench.harness.store import REPORT
 from trajbench.io.files import atomically
-from trajbench.report import figures, tables, tissues
+from trajbench.report import figures, findings, tables, tissues
 from trajbench.report.pictures import comparison, has_picture
 from trajbench.report.style import rendered, styled
 from trajbench.report.summary import Summary
@@ -41,6 +41,9 @@ def write_report(results: xr.Dataset, folder: str | Path) -> Path:
             remarks=tables.remarks(results),
             head_to_head=tables.head_to_head(summary),
             overview=_embedded([*figures.heat_map(summary), *figures.cost(summary)]),
+            findings=findings.sentences(results),
+            maps=_embedded(findings.maps(results)),
+            pair_tables=list(findings.pair_tables(results, summary.order)),
             ranks=_embedded(figures.critical_differences(summary)),
             sweeps=_embedded(figures.sweeps(summary)),
             scenarios=[_scenario(summary, *item) for item in results["note"].to_series().items()],

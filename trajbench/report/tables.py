@@ -1,21 +1,26 @@
 """Results as rows of text, for the terminal, the page and a paper."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
+from trajbench.estimators.base import OWN_METHOD
 from trajbench.harness.cases import ORACLE
 from trajbench.report.summary import Summary
 
 OUR_OWN = "Built-in methods other than peers are trajbench's own implementations, not their authors' code."
+_OURS = (
+    "{} is trajbench's own method, and was developed on its simulators. Its losses are shown as any other's."
+)
 _HEADINGS = {
     "law_energy": "Laws",
     "heldout_energy": "Held out",
     "path_energy": "Paths",
     "fate_tv": "Fates",
+    "clone_brier": "Clones",
     "drift_error": "Drift",
     "order_spearman": "Order",
     "alignment_error": "Aligned",
@@ -55,14 +60,21 @@ def heading(metric: str) -> str:
 
 
 def ranking(summary: Summary) -> Table:
-    """The leaderboard. Measured data has one ranked metric, so its raw values are shown too."""
+    """The leaderboard. For measured data it has raw values too, and only the methods that were scored."""
     results, board, skills = summary.results, summary.board, summary.skills
     raw = list(results["metric"].values) if results.attrs["kind"] == "measured" else []
-    means, shared = results["value"].mean(["scenario", "seed"], skipna=False), Counter(board["rank"])
+    values = results["value"].mean("seed", skipna=False)
+    means, shared = values.mean("scenario"), Counter(board["rank"])
+    if raw:
+        means = means.where((values.notnull() | results["floor"].isnull()).all("scenario"))
+        board = board[
+            values.notnull().any(["scenario", "metric"]).to_series()[board.index] | (board["failures"] > 0)
+        ]
+    own = _own_methods(results)
     rows = [
         [
             Cell("=" * (shared[row["rank"]] > 1) + number(row["rank"], ".0f"), row["rank"]),
-            Cell(name, detail="control" if row["family"] == "controls" else ""),
+            Cell(name, detail="control" if row["family"] == "controls" else "ours" * (name in own)),
             Cell(_span(row["rank_low"], row["rank_high"]), row["rank_low"] + row["rank_high"]),
             Cell.of(row["wins"], ".0%"),
             *(Cell.of(row[metric], ".2f", row[metric]) for metric in skills),
@@ -75,7 +87,7 @@ def ranking(summary: Summary) -> Table:
     if raw:
         floors = map(Cell.of, results["floor"].mean("scenario").values)
         footer.append([Cell(""), Cell("floor"), *[Cell("")] * (2 + len(skills)), *floors, Cell("")])
-        titles = ["Skill", *(metric.removeprefix("heldout_").capitalize() for metric in raw)]
+        titles += [metric.split("_")[1].capitalize() for metric in raw]
     return Table(["#", "Estimator", "Range", "Wins", *titles, "Seconds"], rows, 2, tuple(footer))
 
 
@@ -163,7 +175,7 @@ def troubles(results: xr.Dataset) -> list[Trouble]:
 
 def remarks(results: xr.Dataset) -> list[str]:
     """What the leaderboard leaves out, and why."""
-    lines = []
+    lines = [remark] if (remark := results.attrs.get("remark")) else []
     if results.sizes["seed"] == 1:
         lines.append("With one seed there are no intervals or tests, so some of these scores may be noise.")
     weak = (results["ranked"] & results["floor"].notnull() & ~results["informative"]).to_series()
@@ -172,7 +184,17 @@ def remarks(results: xr.Dataset) -> list[str]:
             f"Uninformative, and not ranked: {metric} on {_some(rows['scenario'])}. The best control is "
             "within three standard errors of the floor."
         )
-    return lines + [f"{t.estimator}: {t.status} on {t.scenarios}. {t.message}" for t in troubles(results)]
+    causes = defaultdict(list)
+    for t in troubles(results):
+        causes[f"{t.status} on {t.scenarios}. {t.message}"].append(t.estimator)
+    for name, reason in results["left_out"].to_series().items() if "left_out" in results else ():
+        causes[f"left out. {reason}"].append(name)
+    lines += [f"{', '.join(names)}: {cause}" for cause, names in causes.items()]
+    return lines + [_OURS.format(name) for name in _own_methods(results)]
+
+
+def _own_methods(results: xr.Dataset) -> list[str]:
+    return list(results["estimator"].values[results["citation"].values == OWN_METHOD])
 
 
 def number(value: float, form: str = "#.3g") -> str:

@@ -51,6 +51,7 @@ PROBES = {
     "energy": _plain("law", metrics.energy),
     "path_energy": _plain("paths", metrics.path_energy),
     "total_variation": _plain("fates", metrics.total_variation),
+    "brier": _plain("fates", metrics.brier),
     "relative_error": _plain("velocity", metrics.relative_error),
     "1 − spearman": _plain("order", lambda a, t: 1 - metrics.spearman(a, t)),
     "growth_error": _plain("growth", metrics.growth_error),

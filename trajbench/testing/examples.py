@@ -37,6 +37,7 @@ _TABLES: tuple[str, ...] = (
     "embedding",
     "gene_entropies",
     "gene_times",
+    "fate_intervals",
     "macrostates",
 )
 _TABLES += ("gene_velocity_sd", "latent_velocity", "branch_codes", "velocity_of")

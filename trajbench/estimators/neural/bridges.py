@@ -10,29 +10,12 @@ from torch import Tensor, nn
 
 from trajbench.core.types import Array
 from trajbench.estimators.neural.course import Course
-from trajbench.numerics.distances import mean_cost
-from trajbench.numerics.exact import exact_transport
 from trajbench.numerics.gibbs import noise_epsilon
-from trajbench.numerics.marginals import Resources
 from trajbench.numerics.networks import Draws
-from trajbench.numerics.sampling import thin
-from trajbench.numerics.sinkhorn import Side, solve
+from trajbench.numerics.pairs import paired
 
 BLOCK = 1000
-_MOST_BLOCKS, _PAIRS_IN_ALL, _MARGIN, _NEARLY_EXACT = 4, 80_000, 0.01, 1e-3
-
-
-def paired(
-    x: Array, y: Array, epsilon: float, n: int, rng: np.random.Generator, a: Array | None = None
-) -> tuple[Array, Array]:
-    """The rows of `n` pairs from the entropic plan, or from the exact one where ε is too small to matter."""
-    a, plan = np.full(len(x), 1 / len(x)) if a is None else a / a.sum(), None
-    if epsilon <= _NEARLY_EXACT * mean_cost(x - x.mean(axis=0), y - y.mean(axis=0)) / x.shape[1]:
-        plan = exact_transport(x, y, a=a)[0]
-    rows = thin(a, n, rng)
-    return rows, (plan or solve(Side(x, a), Side.uniform(y), epsilon, Resources(1e-3), 10_000)).draw(
-        rows, rng
-    )
+_MOST_BLOCKS, _PAIRS_IN_ALL, _MARGIN = 4, 80_000, 0.01
 
 
 def pairs_for_each(course: Course) -> int:
@@ -112,11 +95,11 @@ class Bridges:
 class Regressor(nn.Module):
     """A field for regression. It reads waves in t as well, because the targets jump at each snapshot."""
 
-    def __init__(self, course: Course, draws: Draws, width: int, size: float = 1.0) -> None:
+    def __init__(self, course: Course, draws: Draws, width: int, size: float = 1.0, n_out: int = 0) -> None:
         super().__init__()
         self.waves = draws.tensor(np.pi * np.arange(1.0, min(len(course.gaps), 8) + 1))
         self.layers = draws.mlp(
-            [course.dim + 2 * len(self.waves), width, width, width, course.dim], last_gain=0.0
+            [course.dim + 2 * len(self.waves), width, width, width, n_out or course.dim], last_gain=0.0
         )
         self.reach, self.size = 3 * course.dim**0.5, 3 * size * course.dim**-0.5
 

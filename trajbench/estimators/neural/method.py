@@ -23,8 +23,6 @@ from trajbench.fits.decoded import Coder, Decoded, LinearCoder
 from trajbench.fits.dynamics import DYNAMICS_OUTPUTS
 from trajbench.fits.fit import Solution
 from trajbench.numerics.networks import Draws, one_thread
-from trajbench.numerics.preprocessing import principal_axes
-from trajbench.numerics.sampling import spread_rows
 from trajbench.numerics.threads import serial_blas
 
 SMOKE = {**BRIEF, "width": 8, "batch_size": 8, "n_steps": 3, "n_paths": 2, "learning_rate": 1e-4}
@@ -50,7 +48,7 @@ class NeuralDynamics(Trained):
 
     family = "neural"
     outputs = DYNAMICS_OUTPUTS
-    is_slow = True
+    is_slow, usual_seconds = True, 40.0
     kind: ClassVar[VelocityKind]
 
     learning_rate: float = own_default("learning_rate", 0.005)
@@ -69,10 +67,7 @@ class NeuralDynamics(Trained):
 
     def coder(self, data: Snapshots, draws: Draws) -> Coder | None:
         """The map to the space in which the dynamics are learned, if that is not x."""
-        if data.dim <= self.n_components:
-            return None
-        sample = data.x[spread_rows(len(data), 10_000)]
-        return LinearCoder(sample.mean(axis=0), principal_axes(sample, self.n_components))
+        return None if data.dim <= self.n_components else LinearCoder.principal(data.x, self.n_components)
 
     def fate_axes(self, data: Snapshots) -> slice | None:
         """Those of that space by which a point gets its fate, if not all."""

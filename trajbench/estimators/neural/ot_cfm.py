@@ -29,6 +29,7 @@ class OTCFM(NeuralDynamics):
     """
 
     name, kind = "ot-cfm", "flow"
+    usual_seconds = 10.0
     citation = "Tong et al. 2024, Transactions on Machine Learning Research"
     bibtex = cite("tong2024cfm")
     presets: ClassVar[Presets] = {

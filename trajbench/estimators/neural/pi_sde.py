@@ -31,6 +31,7 @@ class PISDE(PotentialMethod):
     """
 
     name = "pi-sde"
+    usual_seconds = 15.0
     citation = "Jiang and Wan 2024, Bioinformatics"
     bibtex = cite("jiang2024")
     presets: ClassVar[Presets] = {

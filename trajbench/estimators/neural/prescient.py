@@ -31,6 +31,7 @@ class PRESCIENT(PotentialMethod):
     """
 
     name = "prescient"
+    usual_seconds = 12.0
     citation = "Yeo, Saksena and Gifford 2021, Nature Communications"
     bibtex = cite("yeo2021")
     uses = PotentialMethod.uses | {"growth"}

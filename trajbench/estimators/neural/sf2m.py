@@ -29,6 +29,7 @@ class SF2M(NeuralDynamics):
     """
 
     name, kind = "sf2m", "drift"
+    usual_seconds = 10.0
     citation = "Tong et al. 2024, AISTATS"
     bibtex = cite("tong2024sf2m")
     outputs = NeuralDynamics.outputs | {"flow"}

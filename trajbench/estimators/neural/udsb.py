@@ -16,7 +16,7 @@ from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
-from trajbench.estimators.neural.bridges import BLOCK, Bridges, Regressor, paired, pairs_for_each
+from trajbench.estimators.neural.bridges import BLOCK, Bridges, Regressor, pairs_for_each
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.dynamics import Learned
 from trajbench.estimators.neural.method import GATE, SMOKE, NeuralDynamics
@@ -31,6 +31,7 @@ from trajbench.numerics.integrators import (
     steps_for,
 )
 from trajbench.numerics.networks import Draws, as_array
+from trajbench.numerics.pairs import paired
 
 _LANDMARKS, _PATHS, _WIDEST = 250, 4000, 8.0
 

@@ -42,6 +42,7 @@ class GlobalWaddingtonOT(Estimator):
     """
 
     name = "gwot"
+    usual_seconds = 3.0
     family = "transport"
     citation = "Lavenant, Zhang, Kim and Schiebinger 2024, Annals of Applied Probability"
     bibtex = cite("lavenant2024")

@@ -56,6 +56,7 @@ class MeanFieldLangevin(Estimator):
     """
 
     name = "mfl"
+    usual_seconds = 12.0
     family = "transport"
     citation = "Chizat, Zhang, Heitz and Schiebinger 2022, NeurIPS"
     bibtex = cite("chizat2022")

@@ -1,0 +1,1 @@
+"""Methods since the review, and our own."""
