@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 import trajbench as tb
 from trajbench.harness.ranking import leaderboard
@@ -22,11 +23,7 @@ HERE = Path(__file__).parent
 SEEDS = 10
 COLOURS = {"gwot": "#0b6fb8", "wot": "#d9730d", "oracle": "#6b7580"}
 TITLES = {"law_energy": "Laws", "heldout_energy": "Laws at held-out times", "path_energy": "Paths"}
-REAL_DATA = {
-    "emt": ("emt.csv", "samples"),
-    "haematopoiesis-2d": ("mouse_hematopoiesis.csv", "samples"),
-    "reprogramming": ("moscot_temporal_tests.h5ad", "day"),
-}
+COURSES = ("emt", "haematopoiesis-2d", "embryoid-body", "reprogramming", "endoderm", "larry-clones")
 WAVE_METHODS = (
     "spateo",
     "rigid-ot",
@@ -37,9 +34,7 @@ WAVE_METHODS = (
     "isort",
     "topovelo",
 )
-PUBLISHED = {name: REAL_DATA[name][0] for name in ("emt", "haematopoiesis-2d")} | {
-    "simulated": "simulation_gene_data.csv"
-}
+PUBLISHED = {"emt": "emt", "haematopoiesis-2d": "haematopoiesis-2d", "simulated": "deepruot-simulation"}
 
 
 def save(figure, name):
@@ -244,16 +239,16 @@ def wave():
     write(table.groupby("estimator", sort=False).mean(), "wave")
 
 
-def published_protocol(folder):
+def published_protocol(methods=("translation", "tigon", "deepruot", "driftfit")):
     """Hold out each time but the first, with the cell counts as the population's sizes."""
     rows = []
-    for name, file in PUBLISHED.items():
-        data = tb.read(folder / name / file, "samples")
+    for name, data_set in PUBLISHED.items():
+        data = tb.dataset(data_set)
         for t, held in zip(data.times[1:], data.clouds[1:], strict=True):
             shown = data.subset(data.time != t)
             priors = tb.Priors(population=dict(zip(shown.times, map(len, shown.clouds), strict=True)))
             laws = {"previous": shown.clouds[np.searchsorted(shown.times, t) - 1]}
-            for method in ("translation", "tigon", "deepruot"):
+            for method in methods:
                 laws[method] = tb.estimator(method).fit(shown, priors, rng=0).marginal(t, 2000, rng=0)
             for method, x in laws.items():
                 spread = np.sqrt(x.var(axis=0).sum() / held.var(axis=0).sum())
@@ -265,12 +260,31 @@ def published_protocol(folder):
     write(table.set_index(["data", "time", "estimator"]), "published_protocol")
 
 
-def real_data(folder):
-    tables = {
-        name: summary(tb.compare(tb.read(folder / name / file, time)))
-        for name, (file, time) in REAL_DATA.items()
-    }
+def real_data(runs=None):
+    """Every method that gives laws and usually takes under 20 s, on each inner time of each course."""
+    methods = [tb.estimator(name) for name in tb.estimator_names()]
+    methods = [
+        m for m in methods if "marginal" in m.outputs and m.usual_seconds < 20 and "spatial" not in m.needs
+    ]
+    tables, leaders = {}, {}
+    for name in COURSES:
+        results = tb.compare(tb.dataset(name), estimators=methods, all_cells=False, out=runs and runs / name)
+        tables[name] = summary(results.sel(metric=["heldout_energy", "heldout_w1"]))
+        energy = (
+            results["value"]
+            .sel(metric="heldout_energy")
+            .drop_sel(estimator="oracle")
+            .mean("scenario", skipna=False)
+        )
+        means = energy.mean("seed").to_series()
+        gaps = energy - energy.sel(estimator=means.idxmin(), drop=True)
+        reach = stats.t.ppf(0.975, results.sizes["seed"] - 1) * gaps.std("seed", ddof=1).to_series()
+        leaders[name] = pd.DataFrame(
+            {"energy": means, "rank": means.rank(), "tied_with_first": means - means.min() <= reach}
+        )
+        print(name, leaders[name].sort_values("rank"), flush=True)
     write(pd.concat(tables, names=["data"]), "real_data")
+    write(pd.concat(leaders, names=["data"]), "real_ranks")
 
 
 if __name__ == "__main__":
@@ -290,5 +304,5 @@ if __name__ == "__main__":
         print(step.__name__, flush=True)
         step()
     if "TRAJBENCH_DATA" in os.environ:
-        real_data(Path(os.environ["TRAJBENCH_DATA"]))
-        published_protocol(Path(os.environ["TRAJBENCH_DATA"]))
+        real_data()
+        published_protocol()

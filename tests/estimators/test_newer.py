@@ -10,9 +10,9 @@ from trajbench.estimators.newer.wfr_fm import geodesic
 PULL, TURN = -np.diag([1.5, 0.6]), np.array([[0, -2.0], [2.0, 0]])
 
 
-def linear(matrix=PULL, sigma=0.5, n=300, times=np.linspace(0, 1, 5), start=(2.0, -1.5), spread=0.2, seed=0):
+def linear(matrix=PULL, sigma=0.5, n=300, n_times=5, start=(2.0, -1.5), spread=0.2, seed=0):
     """Exact snapshots of dX = matrix X dt + σ dW."""
-    rng, clouds = np.random.default_rng(seed), []
+    rng, times, clouds = np.random.default_rng(seed), np.linspace(0, 1, n_times), []
     for t in times:
         flows = [expm(matrix * s) for s in (np.arange(200) + 0.5) * t / 200]
         noise, flow = sigma**2 * t * np.mean([f @ f.T for f in flows], axis=0), expm(matrix * t)
@@ -31,14 +31,16 @@ def driftfit(data, priors=None, **settings):
 def test_jkonet_star_recovers_the_potential_and_the_noise_of_a_gaussian_flow():
     times = np.linspace(0, 1, 41)
     sds = np.sqrt(0.125 + (1 - 0.125) * np.exp(-2 * times))  # dX = −X dt + 0.5 dW
-    data = course([gaussian_quantiles(200, 2 * np.exp(-t), sd) for t, sd in zip(times, sds, strict=True)], times)
+    data = course(
+        [gaussian_quantiles(200, 2 * np.exp(-t), sd) for t, sd in zip(times, sds, strict=True)], times
+    )
     fit = tb.estimator("jkonet-star", n_bumps=0, n_gaussians=1, ridge=1e-9).fit(data, rng=0)
     assert fit.sigma == pytest.approx(0.5, rel=0.05)
     assert drift_error(fit, -np.eye(1)) < 0.03
 
 
 def test_appex_recovers_a_turning_drift_and_the_noise():
-    data = linear(PULL + TURN, times=np.linspace(0, 1, 11), n=1000, spread=0.05)
+    data = linear(PULL + TURN, n_times=11, n=1000, spread=0.05)
     fit = tb.estimator("appex").fit(data, rng=0)
     assert drift_error(fit, PULL + TURN) < 0.2
     assert fit.sigma == pytest.approx(0.5, rel=0.25)
@@ -57,7 +59,9 @@ def test_a_geodesic_grows_as_a_square_and_has_the_speeds_that_it_states():
 
 
 def test_wfr_fm_grows_a_far_cluster_and_does_not_carry_cells_to_it():
-    clouds = [np.vstack([gaussian_quantiles(100, -3, 0.2), gaussian_quantiles(n, 3, 0.2)]) for n in (100, 300)]
+    clouds = [
+        np.vstack([gaussian_quantiles(100, -3, 0.2), gaussian_quantiles(n, 3, 0.2)]) for n in (100, 300)
+    ]
     method = tb.estimator("wfr-fm", growth_cost=1.0).with_preset("gate")
     fit = method.fit(course(clouds), tb.Priors(population={0: 1, 1: 2}), rng=0)
     assert fit.mass(1) == pytest.approx(2, rel=0.1)
@@ -105,9 +109,13 @@ def test_driftfit_takes_growth_for_growth(told):
     """Two wells that no cell leaves, of which one grows at the rate 1.5."""
     times, rng = np.linspace(0, 1, 5), np.random.default_rng(0)
     sizes = (1 + np.exp(1.5 * times)) / 2
-    data = course([rng.normal(np.where(np.arange(200) < 100 / size, -2, 2), 0.3)[:, None] for size in sizes], times)
+    data = course(
+        [rng.normal(np.where(np.arange(200) < 100 / size, -2, 2), 0.3)[:, None] for size in sizes], times
+    )
     right = data.x[:, 0] > 0
-    known = {"growth": 1.5 * right} if told == "rates" else {"population": dict(zip(times, sizes, strict=True))}
+    known = (
+        {"growth": 1.5 * right} if told == "rates" else {"population": dict(zip(times, sizes, strict=True))}
+    )
     fit = driftfit(data, tb.Priors(sigma=0.4, **known))
     assert [fit.growth()[side].mean() for side in (~right, right)] == pytest.approx([0, 1.5], abs=0.3)
     assert (fit.paths([1], 2000, 0) > 0).mean() == pytest.approx(0.5, abs=0.06)
@@ -123,6 +131,14 @@ def test_driftfit_tells_the_noise_of_measurement_from_the_cells_own():
     errors = [tb.metrics.relative_error(fit.velocity(), simulation.truth.velocity()) for fit in (full, plain)]
     assert full.diagnostics.chosen["measurement noise"]
     assert errors[0] < errors[1]
+
+
+def test_driftfit_takes_a_jolt_to_each_snapshot_for_a_batch_effect():
+    data = linear(n_times=7)
+    jolts = 0.2 * np.random.default_rng(1).normal(size=(7, 2))
+    fit = driftfit(data.replace(x=data.x + jolts[data.snapshot_of]))
+    assert (fit.diagnostics.chosen["batch shifts"], fit.diagnostics.chosen["time dependence"]) == (1, 0)
+    assert tb.metrics.relative_error(fit.velocity(), data.x @ PULL.T) < 0.3
 
 
 def test_driftfit_gives_further_axes_their_own_gaussian_laws():

@@ -65,7 +65,13 @@ def test_row_order_makes_no_difference():
 
 def test_a_time_with_too_few_cells_is_named_and_not_held_out():
     rng = np.random.default_rng(0)
-    results = tb.compare(course([rng.normal(size=(n, 2)) for n in (1, 3, 12, 5)]), estimators=QUICK, all_cells=False, seeds=2, jobs=0)
+    results = tb.compare(
+        course([rng.normal(size=(n, 2)) for n in (1, 3, 12, 5)]),
+        estimators=QUICK,
+        all_cells=False,
+        seeds=2,
+        jobs=0,
+    )
     assert results["scenario"].values.tolist() == ["time 2"]
     assert "under 4 cells: time '1.0'" in results.attrs["remark"]
     assert (results["status"] == "ok").all()
@@ -104,7 +110,9 @@ def test_agreement_is_found_cell_by_cell(tmp_path):
     results = tb.compare(data, priors, estimators=SIDED, jobs=0, out=tmp_path)
     late, terminal = data.x[:, 0] > 1.3, np.isin(range(300), np.concatenate(list(priors.terminal.values())))
     np.testing.assert_allclose(results["direction_agreement"], np.where(late, -1 / 3, 1), rtol=1e-6)
-    np.testing.assert_allclose(results["fate_agreement"], np.where(terminal, np.nan, np.where(late, 1 / 3, 1)))
+    np.testing.assert_allclose(
+        results["fate_agreement"], np.where(terminal, np.nan, np.where(late, 1 / 3, 1))
+    )
     pairs = results["direction_pairs"].sel(estimator="half", other="right")
     assert pairs == pytest.approx(1 - 2 * late.mean())
     assert set(pd.read_csv(tmp_path / "agreement.csv")["cell_label"]) == {"<b>late", "'=early"}
@@ -123,16 +131,24 @@ def test_clones_and_a_known_order_are_scored():
     scored = ~np.isnan(clones) & (time <= 1.97)
     assert values.loc["right", "clone_brier"] == 0
     assert values.loc["half", "clone_brier"] == pytest.approx(2 * (data.x[scored, 0] > 1.3).mean(), abs=0.03)
-    assert values.loc["right", "order_spearman"] == pytest.approx(np.sqrt(8 / 9), abs=0.01)  # three equal stages
+    assert values.loc["right", "order_spearman"] == pytest.approx(
+        np.sqrt(8 / 9), abs=0.01
+    )  # three equal stages
     assert "most central cell of the first stage" in results["note"].item()
-    for wrong, message in ((["stem", "yuong"], "'young'"), (["A", "stem", "A"], "twice"), (["A"], "two stages")):
+    for wrong, message in (
+        (["stem", "yuong"], "'young'"),
+        (["A", "stem", "A"], "twice"),
+        (["A"], "two stages"),
+    ):
         with pytest.raises(tb.InputError, match=message):
             tb.compare(data, order=wrong)
 
 
 def test_clones_come_as_names_or_as_a_matrix(tmp_path):
     members = np.array([[0, 1], [0, 0], [1, 0], [0, 1]])
-    pd.DataFrame({"a": [0.1, 0.2, 0.4, 0.3], "Lineage": [1, None, 0, 1]}).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame({"a": [0.1, 0.2, 0.4, 0.3], "Lineage": [1, None, 0, 1]}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
     read = tb.read(tmp_path / "t.csv", clones="lineage")
     assert read.dim == 1
     for given in (members, members > 0, sparse.csr_matrix(members), ["x", None, "y", "x"], read.clones):
@@ -187,6 +203,4 @@ def test_real_time_courses(public_data, file, time):
     results = tb.compare(tb.read(public_data / file, time), estimators=QUICK, all_cells=False, seeds=3)
     assert (results["status"] == "ok").all()
     errors = results["value"].sel(metric="heldout_energy").mean(["scenario", "seed"])
-    assert (
-        errors.sel(estimator=QUICK) < errors.sel(estimator="stationary")
-    ).all()
+    assert (errors.sel(estimator=QUICK) < errors.sel(estimator="stationary")).all()

@@ -78,8 +78,14 @@ def test_the_method_that_knows_the_process_wins_but_not_on_its_own_twin(tmp_path
     assert tb.load_results(tmp_path).identical(results)
     assert "More times, or more cells?" in tb.write_report(results, tmp_path).read_text()
 
-    for gap, verdict in ((-0.1, "more times help more than"), (0.1, "more cells help more than"), (0, "cannot")):
-        results["design_error"][:] = np.outer([1, 1 + gap, 1], np.ones(4)) + np.outer([0, 0.01, 0], [1, -1, 1, -1])
+    for gap, verdict in (
+        (-0.1, "more times help more than"),
+        (0.1, "more cells help more than"),
+        (0, "cannot"),
+    ):
+        results["design_error"][:] = np.outer([1, 1 + gap, 1], np.ones(4)) + np.outer(
+            [0, 0.01, 0], [1, -1, 1, -1]
+        )
         assert verdict in findings.sentences(results)[0]
 
 

@@ -11,7 +11,7 @@ TIMES, KEY = np.array([0.0, 1.0]), np.uint64(7)
 
 @pytest.fixture(scope="module")
 def model():
-    """Wells, a linear pull, a push that changes in time, and growth, with weights that hold paths together."""
+    """Wells, a linear pull that holds paths together, a push that changes in time, and growth."""
     rng = np.random.default_rng(0)
     basis, (bumps,) = Basis.around(rng.normal(size=(200, 2)), [(2, 5, 1.0)], rng)
     parts = Terms.axial(basis, 1), Terms.wells(basis, bumps), Terms.axial(basis, 0).in_waves(1)
@@ -49,7 +49,9 @@ def test_sensitivities_are_the_finite_differences(model):
         return simulate(terms.field(basis, free[:-1], TIMES), 0.4 * np.exp(free[-1]), starts, grid, KEY, True)
 
     free, last = np.append(weights, 0.0), np.full((128, 1), len(grid) - 1)
-    found = sensitivities(terms.field(basis, weights, TIMES), 0.4, terms, grid, *run(free), np.zeros((128, 2, 0)), last)
+    found = sensitivities(
+        terms.field(basis, weights, TIMES), 0.4, terms, grid, *run(free), np.zeros((128, 2, 0)), last
+    )
     steps = [(run(free + h)[0] - run(free - h)[0])[:, -1] / 0.02 for h in 0.01 * np.eye(len(free))]
     np.testing.assert_allclose(found[0], np.stack(steps, axis=-1), atol=0.012)
 

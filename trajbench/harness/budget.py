@@ -29,7 +29,10 @@ class Budget:
         """The limit of a method's next task, or 0 if it is not worth starting. Its tasks take `rounds`."""
         if estimator.family == "controls":
             return math.inf
-        left, share = self._end - monotonic(), _QUICK_SHARE if estimator.usual_seconds <= _QUICK_SECONDS else 1
+        left, share = (
+            self._end - monotonic(),
+            _QUICK_SHARE if estimator.usual_seconds <= _QUICK_SECONDS else 1,
+        )
         allowed = min(self._allowed.setdefault(label, share * left / rounds), left)
         return allowed if allowed >= estimator.usual_seconds / 2 else 0.0
 

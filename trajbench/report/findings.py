@@ -83,7 +83,9 @@ def pair_tables(results: xr.Dataset, order: list[str]) -> Iterator[tuple[Table, 
     """Each with its caption."""
     for kind in _kinds(results):
         title, measure, _ = _MEASURES[kind]
-        pairs = results[f"{kind}_pairs"].sel(estimator=order, other=order).to_series().unstack().loc[order, order]
+        pairs = (
+            results[f"{kind}_pairs"].sel(estimator=order, other=order).to_series().unstack().loc[order, order]
+        )
         pairs = pairs.dropna(how="all").dropna(how="all", axis=1)
         rows = [[Cell(name), *(Cell.of(v, ".2f", v) for v in row)] for name, row in pairs.iterrows()]
         yield Table(["Estimator", *pairs.columns], rows), f"{title}: each two methods' mean {measure}."

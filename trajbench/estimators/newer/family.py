@@ -16,24 +16,29 @@ from trajbench.numerics.noise import within_variance
 from trajbench.numerics.sampling import spread_rows
 
 ROTATION, TIME, GROWTH, BLUR = "rotation", "time dependence", "growth", "measurement noise"
+BATCH = "batch shifts"
 # The log of the odds against each part. Growth is the most easily mistaken for drift.
-ODDS = {ROTATION: 3.0, TIME: 3.0, GROWTH: 6.0, BLUR: 3.0}
+ODDS = {ROTATION: 3.0, TIME: 3.0, GROWTH: 6.0, BLUR: 3.0, BATCH: 3.0}
 _JITTER = 1e-4
-_MOST_WAVES = 8
+_MOST_WAVES, MOST_STAGES = 8, 12
 
 
 @dataclass(frozen=True, eq=False)
 class SDE:
-    """Cells start from `first`, follow `field` with the noise `sigma`, and are seen with the noise `blur`."""
+    """Cells start from `first`, follow `field` with the noise `sigma`, and are seen with the noise `blur`.
+
+    Each snapshot may be seen moved by its row of `shifts`.
+    """
 
     field: BasisField
     sigma: float
     first: FirstLaw
     blur: float
+    shifts: Array
 
 
 class Family:
-    """Its weights are those of the field, a shift and log scales of the first law, log σ, and blur².
+    """Its weights are those of the field, a shift and log scales of the first law, log σ, blur², and shifts.
 
     `mixing` turns the free weights into those. In each group of the field's, weights of 1 move a cell by
     about the cells' radius over the course. The bumps cover the points `seen`. log σ is counted from `sigma`.
@@ -74,16 +79,22 @@ class Family:
         self._add("spread", np.column_stack([np.ones(dim), 0.2 * np.eye(dim)]), 0.5)
         self._add("sigma", np.eye(1), 0.0 if priors.sigma else 0.7)
         self._add(BLUR, self.variance * np.eye(1), 0.1 * (BLUR in parts), is_fixed=BLUR not in parts)
+        if BATCH in parts and 2 < len(self.times) <= MOST_STAGES:
+            self._add(BATCH, np.sqrt(self.variance) * np.eye(dim * len(self.times)), 0.3, is_fixed=False)
         self.mixing = linalg.block_diag(*self._blocks)
 
     def sde(self, free: Array) -> SDE:
         dim = self.basis.dim
-        weights, shift, scales, (log_sigma, blur) = np.split(
+        weights, shift, scales, (log_sigma, blur, *moves) = np.split(
             self.mixing @ free, len(self.terms) + dim * np.arange(3)
         )
         field = self.terms.field(self.basis, weights, self.times)
         return SDE(
-            field, self.sigma * np.exp(log_sigma), self.first.changed(shift, scales), np.sqrt(max(blur, 0))
+            field,
+            self.sigma * np.exp(log_sigma),
+            self.first.changed(shift, scales),
+            np.sqrt(max(blur, 0)),
+            np.reshape(moves, (-1, dim)),
         )
 
     def weights_of(self, name: str) -> Array:

@@ -113,6 +113,8 @@ class Growth:
 
 def unblurred(cells: Snapshots, sde: SDE, n_steps: int, rng: np.random.Generator) -> Snapshots:
     """Each cell at its expected place before measurement, under a smoothed sample of the SDE's law."""
+    if sde.shifts.any():
+        cells = cells.replace(x=cells.x - sde.shifts[cells.snapshot_of])
     if not sde.blur:
         return cells
     grid = time_grid(cells.times, np.ptp(cells.times) / n_steps)

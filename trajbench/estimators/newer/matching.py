@@ -13,12 +13,12 @@ from scipy.special import logsumexp, softmax
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
-from trajbench.estimators.newer.family import SDE, Family
+from trajbench.estimators.newer.family import MOST_STAGES, SDE, Family
 from trajbench.numerics.basis_sde import LANES, sensitivities, simulate, time_grid
 from trajbench.numerics.normals import stream_keys
 from trajbench.numerics.sampling import thin
 
-MOST_STAGES, _BLOCK = 12, 8192
+_BLOCK = 8192
 _STRAY, _MASS_SD = 0.15, 0.1
 
 
@@ -76,6 +76,7 @@ class Matching:
         points = found[..., :-1] + np.float32(sde.blur) * rng.standard_normal(
             found[..., :-1].shape, np.float32
         )
+        points[: len(sde.shifts)] += sde.shifts[:, None]
         log_masses = logsumexp(states[..., -1], axis=0, b=1 / n_paths)[reads.T]
         return Run(
             sde,
@@ -104,6 +105,7 @@ class Matching:
             [(c.T * w).astype(float) @ c for c, w in zip(centred, run.weights, strict=True)]
         )
         slopes = np.zeros((n_stages, self.observed.shape[1], len(family.mixing)))
+        by_paths, by_blur, by_shifts = np.split(slopes, len(family.terms) + 2 * dim + np.arange(1, 3), axis=2)
         firsts = np.concatenate(
             np.broadcast_arrays(
                 np.eye(dim), (run.states[:, 0, :-1] - sde.first.mean)[..., None] * np.eye(dim)
@@ -125,10 +127,10 @@ class Matching:
                 gradients, bends = self._derivatives(run.points[k, rows], values[k][rows])
                 gradients[:, -1, :-1] = centred[k][rows, :-1]
                 gradients *= run.weights[k, rows, None, None]
-                slopes[k, :, :-1] += gradients.reshape(-1, slopes.shape[1]).T @ move.reshape(
-                    -1, move.shape[2]
-                )
-                slopes[k, :, -1] += run.weights[k, rows] @ bends / 2
+                by_paths[k] += gradients.reshape(-1, slopes.shape[1]).T @ move.reshape(-1, move.shape[2])
+                by_blur[k, :, 0] += run.weights[k, rows] @ bends / 2
+                if len(sde.shifts):
+                    by_shifts[k, :, k * dim : (k + 1) * dim] += gradients[:, :dim].sum(axis=0).T
         return covariances, slopes @ family.mixing
 
     def whiteners(self, covariances: Array, n_paths: int) -> tuple[Array, float]:

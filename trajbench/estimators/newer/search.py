@@ -101,7 +101,7 @@ class Search:
             self.powers[group.weights] = 1.0
 
     def _open(self) -> None:
-        """Let every part join. Small steps cannot mend a steady SDE that misses badly, so that starts again."""
+        """Let every part join. Small steps cannot mend a steady SDE that misses badly, so start again."""
         if self.misfit > _HOPELESS and len(self.family.weights_of(TIME)):
             self._start([group for group in self.family.groups if group.name not in (GROWTH, BLUR)])
         self.groups = self.family.groups
@@ -128,7 +128,9 @@ class Search:
 
         A law that does not change hides σ and rotation, whatever the noise in its samples seems to show.
         """
-        tests = self.matching.observed * (np.arange(self.matching.observed.shape[1]) < self.whiteners.shape[1] - 1)
+        tests = self.matching.observed * (
+            np.arange(self.matching.observed.shape[1]) < self.whiteners.shape[1] - 1
+        )
         changes = np.einsum("sij,sj->si", self.whiteners, tests - np.average(tests, 0, self.matching.sizes))
         is_still = np.sum(changes**2) < _STILL * self.expected * (1 - 1 / len(tests))
         sd = np.sqrt(self.posterior.covariance()[self.log_sigma, self.log_sigma])
