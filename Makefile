@@ -32,6 +32,8 @@ benchmark: .venv-peers/installed .venv-older/installed
 # The published scores, figures and gallery.
 results: .venv/installed
 	.venv/bin/python results/make_results.py
+	.venv/bin/python results/make_driftfit.py
+	.venv/bin/python results/make_twins.py
 	.venv/bin/python results/make_gallery.py
 
 .venv/installed: pyproject.toml constraints.txt

@@ -14,7 +14,6 @@ from trajbench.io.saved import KINDS
 from trajbench.testing.examples import answers, example
 
 STORED = Path(__file__).parents[1] / "stored" / "fits-1"
-ONLY_WHEN_LARGE = set()
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.npz")), ids=lambda path: path.stem)
@@ -24,7 +23,9 @@ def test_a_fit_of_format_1_gives_the_answers_that_it_gave(path):
 
 def test_the_stored_fits_hold_every_kind_that_is_written():
     contents = [json.loads(np.load(path)["contents"].tobytes()) for path in STORED.glob("*.fit")]
-    assert set(KINDS) - {kind for stored in contents for kind, _ in stored["objects"]} <= ONLY_WHEN_LARGE
+    assert set(KINDS) - {kind for stored in contents for kind, _ in stored["objects"]} == {
+        "paths"
+    }  # an outside command's
 
 
 def smoke(name, **settings):

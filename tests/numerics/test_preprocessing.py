@@ -42,6 +42,16 @@ def test_normalised_values_are_still_logged(total):
     assert "already" in Preprocessing.fit(np.log1p(matrix)).describe()
 
 
+def test_large_matrices_keep_their_strong_axes_and_nearly_all_the_variance():
+    matrix = counts(2100, 1100)
+    found = tb.Snapshots(counts=sparse.csr_array(matrix)).x
+    centred = logged(matrix) - logged(matrix).mean(axis=0)
+    exact = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-31:-1]
+    np.testing.assert_allclose(np.abs(found[:, :3]), np.abs(exact[:, :3]), atol=1e-4)
+    assert found.var(axis=0).sum() > 0.998 * exact.var(axis=0).sum()
+    np.testing.assert_allclose(tb.Snapshots(counts=matrix).x, found, atol=1e-3)
+
+
 def test_the_most_variable_genes_are_kept():
     matrix = np.random.default_rng(0).normal(size=(40, 2500)) * np.where(np.arange(2500) % 5, 1, 0.1)
     assert np.array_equal(Preprocessing.fit(matrix).genes, np.flatnonzero(np.arange(2500) % 5))

@@ -113,18 +113,18 @@ class Snapshots:
         """(cells, features), as given or from the standard preprocessing."""
         if self._x is not None:
             return self._x
-        x: Array = self._steps.transform(self.genes, self.cell_names)
+        x: Array = self._preprocessed[1]
         x.flags.writeable = False
         return x
 
     @cached_property
-    def _steps(self) -> Any:
-        return resolve_name(_PREPROCESS).fit(self.genes, self.cell_names)
+    def _preprocessed(self) -> Any:
+        return resolve_name(_PREPROCESS).fit_transform(self.genes, self.cell_names)
 
     @cached_property
     def preprocessing(self) -> str:
         """In words, what was done to make `x`."""
-        return "none" if self.x_is_given else self._steps.describe()
+        return "none" if self.x_is_given else self._preprocessed[0].describe()
 
     @property
     def x_is_given(self) -> bool:

@@ -21,7 +21,7 @@ from trajbench.numerics.sampling import resample, thin
 
 DYNAMICS_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass", "field"})
 FieldFunction = Callable[[Array, float], Array]
-_BATCH = 1 << 16  # paths simulated at once
+_BATCH, _COUPLED = 1 << 16, 1 << 20  # paths simulated at once
 _MASS_PATHS = 10_000
 
 
@@ -119,8 +119,13 @@ class Dynamics:
         """Paths from each cell, each ending at the nearest cell of the later time."""
         sources, targets = self.data.clouds[first], self.data.clouds[last]
         rows, rng = np.repeat(np.arange(len(sources)), self.repeats), np.random.default_rng(self.seed)
-        ends, log_weights = self.advance(sources[rows], self.times[first], self.times[last], rng)
-        entries = (softmax(log_weights), (rows, nearest(ends, targets)))
+        columns, log_weights = np.empty_like(rows), np.empty(len(rows))
+        for some in (slice(lo, lo + _COUPLED) for lo in range(0, len(rows), _COUPLED)):
+            ends, log_weights[some] = self.advance(
+                sources[rows[some]], self.times[first], self.times[last], rng
+            )
+            columns[some] = nearest(ends, targets)
+        entries = (softmax(log_weights), (rows, columns))
         return [SparsePlan(sparse.coo_array(entries, shape=(len(sources), len(targets))))]
 
     def advance(

@@ -9,10 +9,12 @@ from scipy import linalg, sparse
 
 from trajbench.core.errors import InputError, listing
 from trajbench.core.types import Array, Matrix
+from trajbench.numerics.sparse_rows import column_moments, leading_axes, logged_columns, row_totals
 from trajbench.numerics.threads import serial_blas
 
 N_GENES, N_COMPONENTS = 2000, 30
 _FOLDS, _ENOUGH_LEFT_OUT = 10, 300
+_EXACT_CELLS, _EXACT_GENES = 2000, 1000  # beyond both, the axes come from an iteration
 _LARGEST_LOG = 50  # no logged count is this large
 
 
@@ -28,22 +30,36 @@ class Preprocessing:
     @classmethod
     def fit(cls, matrix: Matrix, cell_names: Array | None = None) -> "Preprocessing":
         """Learn the map from a cells by genes matrix. A sparse one stays sparse."""
+        return cls.fit_transform(matrix, cell_names)[0]
+
+    @classmethod
+    def fit_transform(cls, matrix: Matrix, cell_names: Array | None = None) -> tuple["Preprocessing", Array]:
+        """The map, and the `x` of these cells."""
         if matrix.shape[0] < 2:
             raise InputError("Preprocessing needs at least 2 cells, but there is 1.")
         matrix = _rows(matrix)
         depth = _depth(matrix, cell_names)
-        logged = _logged(matrix, depth, cell_names)
-        mean = logged.mean(axis=0)
-        variance = (logged**2).mean(axis=0) - mean**2
+        factors = _factors(matrix, depth, cell_names)
+        mean, square = _moments(matrix, factors)
+        variance = square - mean**2
         genes = np.sort(np.argsort(-variance, kind="stable")[:N_GENES])
         genes = genes[variance[genes] > 1e-12 * mean[genes] ** 2]
         if len(genes) == 0:
             raise InputError("No gene varies between the cells after normalisation.")
-        return cls(depth, genes, mean[genes], principal_axes(_columns(logged, genes), N_COMPONENTS))
+        logged = _logged(matrix, factors, genes)
+        if logged.shape[0] > _EXACT_CELLS and len(genes) > _EXACT_GENES:
+            axes = signed(leading_axes(sparse.csr_array(logged), mean[genes], N_COMPONENTS)).T
+        else:
+            axes = principal_axes(logged, N_COMPONENTS)
+        steps = cls(depth, genes, mean[genes], axes)
+        return steps, steps._projected(logged)
 
     def transform(self, matrix: Matrix, cell_names: Array | None = None) -> Array:
         """(cells, components)."""
-        logged = _columns(_logged(_rows(matrix), self.depth, cell_names), self.genes)
+        matrix = _rows(matrix)
+        return self._projected(_logged(matrix, _factors(matrix, self.depth, cell_names), self.genes))
+
+    def _projected(self, logged: Matrix) -> Array:
         return logged @ self.components.T - self.mean @ self.components.T
 
     def describe(self) -> str:
@@ -57,7 +73,7 @@ class Preprocessing:
 def log_normalised(matrix: Matrix) -> Matrix:
     """The first step alone."""
     matrix = _rows(matrix)
-    return _logged(matrix, _depth(matrix, None), None)
+    return _logged(matrix, _factors(matrix, _depth(matrix, None), None), np.arange(matrix.shape[1]))
 
 
 def out_of_sample_scale(matrix: Matrix, x: Array) -> Array:
@@ -115,15 +131,15 @@ def reduced(x: Array, most: int) -> Array:
 def is_counts(matrix: Matrix) -> bool:
     """Whether every entry is a whole number from 0."""
     values = matrix.data if sparse.issparse(matrix) else matrix
-    return bool(np.all((values >= 0) & (values == np.round(values))))
+    blocks = np.array_split(values, np.size(values) // (1 << 16) + 1)
+    return all((block >= 0).all() and (block == np.round(block)).all() for block in blocks)
 
 
 def _rows(matrix: Matrix) -> Any:
-    return sparse.csr_array(matrix, dtype=float) if sparse.issparse(matrix) else np.asarray(matrix, float)
-
-
-def _columns(matrix: Matrix, genes: Array) -> Matrix:
-    return matrix if len(genes) == matrix.shape[1] else matrix[:, genes]
+    if not sparse.issparse(matrix):
+        return np.asarray(matrix, float)
+    matrix = sparse.csr_array(matrix) if not isinstance(matrix, sparse.csr_array) else matrix
+    return matrix if matrix.has_canonical_format else matrix.tocoo().tocsr()
 
 
 def _depth(matrix: Matrix, cell_names: Array | None) -> float | None:
@@ -141,19 +157,27 @@ def needs_log(matrix: Matrix) -> bool:
 
 
 def _totals(matrix: Matrix, cell_names: Array | None) -> Array:
-    totals = matrix.sum(axis=1)
+    totals = row_totals(matrix) if sparse.issparse(matrix) else matrix.sum(axis=1)
     if len(empty := np.flatnonzero(totals <= 0)):
         which = f"at row {listing(empty)}" if cell_names is None else listing(cell_names[empty])
         raise InputError(f"The cell {which} has no counts, so it cannot be normalised. Remove it.")
     return totals
 
 
-def _logged(matrix: Matrix, depth: float | None, cell_names: Array | None) -> Matrix:
-    if depth is None:
-        return matrix
-    factors = depth / _totals(matrix, cell_names)
-    if not sparse.issparse(matrix):
-        return np.log1p(factors[:, None] * matrix)
-    values = np.repeat(factors, np.diff(matrix.indptr))
-    values *= matrix.data
-    return sparse.csr_array((np.log1p(values, out=values), matrix.indices, matrix.indptr), matrix.shape)
+def _factors(matrix: Matrix, depth: float | None, cell_names: Array | None) -> Array:
+    """What each cell is multiplied by before the log. 0 stands for no log."""
+    return np.zeros(matrix.shape[0]) if depth is None else depth / _totals(matrix, cell_names)
+
+
+def _moments(matrix: Matrix, factors: Array) -> tuple[Array, Array]:
+    if sparse.issparse(matrix):
+        return column_moments(matrix, factors)
+    logged = _logged(matrix, factors, np.arange(matrix.shape[1]))
+    return logged.mean(axis=0), (logged**2).mean(axis=0)
+
+
+def _logged(matrix: Matrix, factors: Array, genes: Array) -> Matrix:
+    if sparse.issparse(matrix):
+        return logged_columns(matrix, factors, genes)
+    chosen = matrix if len(genes) == matrix.shape[1] else matrix[:, genes]
+    return np.log1p(factors[:, None] * chosen) if factors.any() else chosen

@@ -33,7 +33,7 @@ def _parts(name: str, value: Any) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class DriftFit(Estimator):
-    """One SDE for all the snapshots, as rich as they support. `docs/driftfit.md` explains it.
+    """One SDE for all the snapshots, as rich as they support. `docs/newer.md` explains it.
 
     Parameters
     ----------
