@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint check verify benchmark results
+.PHONY: demo test lint check docs verify benchmark results
 
 # Run the quick suite, and print where its report is.
 demo: .venv/installed
@@ -21,6 +21,10 @@ lint: .venv/installed
 check: .venv/installed
 	.venv/bin/trajbench check
 
+# The manual as a site, in build/docs. A warning is an error.
+docs: .venv/installed
+	.venv/bin/sphinx-build --quiet --fail-on-warning docs build/docs
+
 # The slow checks that CI skips: parity with other packages, and claims that take many fits.
 verify: .venv-peers/installed
 	.venv-peers/bin/python -m pytest -m slow
@@ -38,7 +42,7 @@ results: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/python $(INSTALL) ".[test,lint]"
+	.venv/bin/python $(INSTALL) ".[test,lint,docs]"
 	touch $@
 
 # Peers bring PyTorch and JAX, so they have an environment of their own.

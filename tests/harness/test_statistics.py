@@ -7,7 +7,9 @@ from support import made_up
 
 import trajbench as tb
 from trajbench.harness.ranking import mean_ranks
+from trajbench.harness.results import collect
 from trajbench.harness.statistics import holm
+from trajbench.harness.tasks import Record
 from trajbench.report import tables
 from trajbench.report.summary import Summary
 
@@ -109,3 +111,22 @@ def test_friedman_and_nemenyi_against_published_values():
 def test_the_points_of_a_sweep_are_one_data_set_for_each_seed():
     sweeps = {"s": ("s", "n_cells", "1"), "s'": ("s", "n_cells", "2")}
     assert mean_ranks(contest(sweeps=sweeps, a=np.ones((3, 4))), "path_energy").n_data_sets == 8
+
+
+def test_a_method_with_fewer_seeds_meets_the_others_on_those_seeds():
+    """The last seeds are easy, so the mean over all would flatter the method that ran them."""
+    rows = {"quick": [30, 41, 52, 1, 1], "slow": [20, 30, 40, None, None], "random": [100] * 3 + [90] * 2}
+    records = {
+        ("s", name, seed): Record(status="not applicable") if v is None else Record(scores={"path_energy": v})
+        for name, values in (rows | {"oracle": [0] * 5}).items()
+        for seed, v in enumerate(values)
+    }
+    methods = {name: tb.estimator("random" if name == "random" else "wot") for name in rows}
+    results = collect(records, methods, {"s": ""}, kind="simulated", name="", title="")
+    board, pairs = tb.leaderboard(results), tb.paired(results).set_index(["first", "second"])
+    assert board.index.tolist() == ["slow", "quick", "random"]
+    assert board["path_energy"].tolist() == pytest.approx([0.7, 1 - 25 / 96, 0])
+    assert pairs.loc[("quick", "slow"), ["difference", "better"]].tolist() == [11, "slow"]
+    assert pairs.loc[("quick", "random"), "difference"] == 25 - 96
+    found = tb.intervals(results).sel(estimator="slow")
+    assert found["value_low"] < found["value"] == 30 < found["value_high"]

@@ -155,3 +155,29 @@ def test_candidates_are_distinct_and_in_range(budget, low, log):
     found = Space({"a": Range(low, 2.0, log), "b": Range(1, 3), "c": ["x", "y"]}).candidates(budget)
     assert len({repr(point) for point in found}) == budget
     assert all(low <= p["a"] <= 2 and p["b"] in (1, 2, 3) and isinstance(p["b"], int) for p in found[1:])
+
+
+def test_slow_methods_get_their_own_seeds_and_scenarios(tmp_path):
+    text = """
+        seeds = 3
+        preset = "smoke"
+        estimators = ["wot", "mfl"]
+        metrics = ["path_energy"]
+        scenarios = ["ou", "line"]
+        sweep = { n_cells = [10] }
+        slow = { seeds = 2, scenarios = { transport = ["line"] } }
+    """
+    (path := tmp_path / "suite.toml").write_text(text)
+    results = tb.run(path, jobs=0)
+    ran = (results["status"] == "ok").sum("seed").sel(estimator=["wot", "mfl"])
+    assert ran.values.tolist() == [[3, 0], [3, 2]]
+    assert tb.leaderboard(results)["rank"][["wot", "mfl"]].notna().all()
+    assert tb.write_report(results, tmp_path).exists()
+    path.write_text(text.replace('["line"]', '["lien"]'))
+    with pytest.raises(tb.InputError, match=r"slow\.scenarios\.transport: .*'line'"):
+        tb.run(path)
+
+
+@pytest.mark.parametrize("name", ["full", "exhaustive"])
+def test_the_whole_suites_have_every_scenario(name):
+    assert set(tb.scenario_names()) <= set(plan(name, estimators="wot").scenarios)

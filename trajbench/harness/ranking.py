@@ -10,7 +10,7 @@ from scipy import special
 
 from trajbench.core.types import Array
 from trajbench.harness.cases import ORACLE
-from trajbench.harness.results import as_loss, failed
+from trajbench.harness.results import as_loss, by_tier, failed, tiers
 from trajbench.harness.statistics import ENDS, LEVEL, resampled_weights
 
 
@@ -22,7 +22,33 @@ def leaderboard(results: xr.Dataset) -> pd.DataFrame:
     over opponents. `rank_low` and `rank_high` are the rank's 95% bootstrap interval. A column for each ranked
     metric holds the mean skill over its informative scenarios.
     """
-    weights, results = resampled_weights(results), _ranked(results)
+    skills = by_tier(results, lambda tier: tier["skill"].mean("seed", skipna=False))
+    results, labels = _ranked(results), results["estimator"].values.tolist()
+    labels.remove(ORACLE)
+    pairs = np.empty((1 + len(resampled_weights(results)), len(labels), len(labels)))
+    for tier, _ in tiers(results):  # so that two methods meet on the seeds that both ran
+        places = list(map(labels.index, tier["estimator"].values))
+        pairs[:, np.c_[places], places] = _shares(tier)
+    met = np.isfinite(pairs[0]).sum(axis=1)
+    shares = pd.DataFrame(np.nansum(pairs, axis=2) / np.where(met, met, np.nan))
+    ranks = shares.round(9).rank(axis=1, ascending=False, method="min")
+    low, high = ranks[1:].quantile(ENDS, interpolation="nearest").values
+
+    skills = skills.to_series().groupby(["estimator", "metric"]).mean()
+    skills = skills.unstack().reindex(index=results["estimator"].values, columns=results["metric"].values)
+    rank = ranks.values[0]
+    head = {"rank": rank, "rank_low": np.minimum(low, rank), "rank_high": np.maximum(high, rank)}
+    head |= {"family": results["family"].values, "wins": shares.values[0]}
+    table = pd.DataFrame(head, index=skills.index).join(skills)
+    for cost in ("seconds", "cpu_seconds", "peak_mb"):
+        table[cost] = results[cost].to_series().dropna().groupby("estimator").median()
+    table["failures"] = failed(results).sum(["scenario", "seed"]).values
+    return table.sort_values("rank", kind="stable").rename_axis(index="estimator", columns=None)
+
+
+def _shares(results: xr.Dataset) -> Array:
+    """(1 + resamples, estimators, opponents): the share of their contests won, or NaN without any."""
+    weights = resampled_weights(results)
     losses = _losses(results).transpose("estimator", "scenario", "metric", "seed").values
     losses = losses.reshape(len(losses), -1, losses.shape[-1])
     broken, losses = np.isinf(losses).any(axis=-1), np.where(np.isinf(losses), 0, losses)
@@ -33,24 +59,10 @@ def leaderboard(results: xr.Dataset) -> pd.DataFrame:
         # In single precision, values that differ only by rounding are equal.
         means = np.where(broken, np.inf, losses @ seed_weights).astype(np.float32)
         beats = np.count_nonzero(means[:, None] < means[None, :], axis=2)
-        shares = np.where(met > 0, 0.5 + 0.5 * (beats - beats.T) / np.maximum(met, 1), 0).sum(axis=1)
-        return np.where(met.any(axis=1), shares / np.maximum((met > 0).sum(axis=1), 1), np.nan)
+        return 0.5 + 0.5 * (beats - beats.T) / np.where(met, met, np.nan)
 
     with np.errstate(over="ignore"):
-        shares = pd.DataFrame([wins(w) for w in (np.full(weights.shape[1], 1 / weights.shape[1]), *weights)])
-    ranks = shares.round(9).rank(axis=1, ascending=False, method="min")
-    low, high = ranks[1:].quantile(ENDS, interpolation="nearest").values
-
-    skills = results["skill"].mean("seed", skipna=False).to_series().groupby(["estimator", "metric"]).mean()
-    skills = skills.unstack().reindex(index=results["estimator"].values, columns=results["metric"].values)
-    rank = ranks.values[0]
-    head = {"rank": rank, "rank_low": np.minimum(low, rank), "rank_high": np.maximum(high, rank)}
-    head |= {"family": results["family"].values, "wins": shares.values[0]}
-    table = pd.DataFrame(head, index=skills.index).join(skills)
-    for cost in ("seconds", "cpu_seconds", "peak_mb"):
-        table[cost] = results[cost].to_series().dropna().groupby("estimator").median()
-    table["failures"] = failed(results).sum(["scenario", "seed"]).values
-    return table.sort_values("rank", kind="stable").rename_axis(index="estimator", columns=None)
+        return np.array([wins(w) for w in (np.full(weights.shape[1], 1 / weights.shape[1]), *weights)])
 
 
 @dataclass(frozen=True, eq=False)

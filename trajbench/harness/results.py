@@ -1,7 +1,7 @@
 """The results of a run as one Dataset: raw values with their floor, null and skill."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -76,7 +76,8 @@ def collect(
             **attributes,
         },
     )
-    return _with_skill(results)
+    results = _with_skill(results)
+    return results.assign(skill=by_tier(results, lambda tier: tier["skill"]).transpose(*TASK, "metric"))
 
 
 def migrated(results: xr.Dataset) -> xr.Dataset:
@@ -120,7 +121,27 @@ def as_loss(results: xr.Dataset) -> xr.DataArray:
     return results["value"] * xr.where(results["higher_is_better"], -1, 1)
 
 
-def _with_skill(results: xr.Dataset) -> xr.Dataset:
+def tiers(results: xr.Dataset) -> Iterator[tuple[xr.Dataset, list[str]]]:
+    """Where some methods sat out the last seeds: the results up to each one's last, fewest seeds first.
+
+    A tier has all that ran its seeds, and comes with the labels of those that ran no more.
+    """
+    entered = (results["status"] != "not applicable").any("scenario").transpose("estimator", "seed").values
+    counts = entered.shape[1] - entered[:, ::-1].argmax(axis=1)
+    for n in np.unique(counts):
+        tier = results.isel(estimator=counts >= n, seed=slice(n))
+        if n < entered.shape[1] and {ORACLE, "controls"} <= set(tier["family"].values):
+            tier = _with_skill(tier, results["informative"])
+        yield tier, results["estimator"].values[counts == n].tolist()
+
+
+def by_tier(results: xr.Dataset, summary: Callable[[xr.Dataset], Any]) -> Any:
+    """A summary in which each method's part comes from its own tier."""
+    parts = [summary(tier).sel(estimator=own) for tier, own in tiers(results)]
+    return xr.concat(parts, "estimator", join="outer").sel(estimator=results["estimator"].values)
+
+
+def _with_skill(results: xr.Dataset, informative: xr.DataArray | None = None) -> xr.Dataset:
     """Skill = (null − value) / (null − floor), where null and floor are means over seeds."""
     loss = as_loss(results)
     controls = loss.isel(estimator=(results["family"] == "controls").values)
@@ -130,7 +151,8 @@ def _with_skill(results: xr.Dataset) -> xr.Dataset:
     )
     n_seeds = results.sizes["seed"]
     error = room.std("seed", ddof=1, skipna=False) / np.sqrt(n_seeds) if n_seeds > 1 else 0.0
-    informative = room.mean("seed", skipna=False) > _STANDARD_ERRORS * error
+    if informative is None:
+        informative = room.mean("seed", skipna=False) > _STANDARD_ERRORS * error
 
     means = results["value"].mean("seed", skipna=False)
     null = means.sel(estimator=best).drop_vars("estimator")

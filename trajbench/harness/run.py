@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +82,6 @@ def tasks_of(suite: Suite) -> Iterator[tuple[str, str, int]]:
     tries = [name for changes in suite.tuning.candidates().values() for name in changes]
     scored = [*with_controls(suite.estimators), ORACLE]
     for labels, seeds in ((tries, suite.tuning.seeds), (scored, range(suite.seeds))):
-        yield from (
-            (scenario, label, seed) for scenario in suite.scenarios for seed in seeds for label in labels
-        )
+        for scenario, (k, seed) in product(suite.scenarios, enumerate(seeds)):
+            barred = suite.barred(scenario, k)
+            yield from ((scenario, label, seed) for label in labels if label not in barred)

@@ -7,7 +7,7 @@ from scipy import special
 
 from trajbench.core.types import Array
 from trajbench.harness.cases import ORACLE
-from trajbench.harness.results import as_loss, failed
+from trajbench.harness.results import as_loss, by_tier, failed, tiers
 
 LEVEL = 0.05
 ENDS = (LEVEL / 2, 1 - LEVEL / 2)
@@ -41,6 +41,11 @@ def intervals(results: xr.Dataset) -> xr.Dataset:
 
     Null and floor are resampled too. With one seed the intervals are NaN.
     """
+    found: xr.Dataset = by_tier(results, _intervals)
+    return found
+
+
+def _intervals(results: xr.Dataset) -> xr.Dataset:
     weights, labels = resampled_weights(results), results["estimator"].values.tolist()
     values = results["value"].transpose("scenario", "estimator", "metric", "seed")
     ends = np.empty((2, 2, *values.shape[:3]))
@@ -66,7 +71,17 @@ def paired(results: xr.Dataset) -> pd.DataFrame:
     `p` is from the paired t test over seeds, and `p_holm` is corrected for all the pairs in that score.
     `better` is the winner's label, or empty for a tie. A method that failed on any seed loses without a test.
     """
-    results = results.drop_sel(estimator=ORACLE)
+    tables = [(_tests(tier), own) for tier, own in tiers(results.drop_sel(estimator=ORACLE))]
+    table = pd.concat(
+        [t[t["first"].isin(own) | t["second"].isin(own)] for t, own in tables], ignore_index=True
+    )
+    table["p_holm"] = table.groupby(["scenario", "metric"])["p"].transform(holm)
+    decided = table.pop("forfeit") | (table["p_holm"] < LEVEL)
+    table["better"] = table.pop("leader").where(decided, "")
+    return table
+
+
+def _tests(results: xr.Dataset) -> pd.DataFrame:
     labels, n = results["estimator"].values, results.sizes["seed"]
     losses = as_loss(results).transpose("scenario", "metric", "estimator", "seed").values
     broken = failed(results).any("seed").transpose("scenario", "estimator").values
@@ -83,7 +98,8 @@ def paired(results: xr.Dataset) -> pd.DataFrame:
         p = np.where(mean == 0, 1.0, 2 * special.stdtr(n - 1, -np.abs(mean / error)))
     difference = np.where(results["higher_is_better"].values[metric], -mean, mean)
     reach = special.stdtrit(n - 1, ENDS[1]) * error
-    table = pd.DataFrame(
+    first_failed, second_failed = broken[scenario, first], broken[scenario, second]
+    return pd.DataFrame(
         {
             "scenario": results["scenario"].values[scenario],
             "metric": results["metric"].values[metric],
@@ -93,13 +109,9 @@ def paired(results: xr.Dataset) -> pd.DataFrame:
             "low": difference - reach,
             "high": difference + reach,
             "p": p,
-            "p_holm": pd.Series(p).groupby([scenario, metric]).transform(holm),
+            "forfeit": first_failed != second_failed,
+            "leader": labels[np.where(second_failed | (mean < 0), first, second)],
         }
-    )
-    first_failed, second_failed = broken[scenario, first], broken[scenario, second]
-    decided = (table["p_holm"] < LEVEL) | (first_failed != second_failed)
-    return table.assign(
-        better=np.where(decided, labels[np.where(second_failed | (mean < 0), first, second)], "")
     )
 
 

@@ -19,11 +19,11 @@ from trajbench.harness.command import Command
 from trajbench.harness.entrants import Estimators, check_label, labelled
 from trajbench.harness.scores import METRICS
 from trajbench.harness.simulated import simulated_case
-from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SuiteFile, key_of
+from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SlowEntry, SuiteFile, key_of
 from trajbench.harness.tuning import Space, Tuning
 
 Scenarios: TypeAlias = str | Sequence[str] | Mapping[str, Any]
-MAX_TASKS = 1_000_000
+MAX_TASKS, _SLOW_SECONDS = 1_000_000, 5
 _OF_COMMANDS = set(EstimatorEntry.model_fields) - {"name", "label", "preset", "settings", "tune"}
 
 
@@ -47,6 +47,7 @@ class Suite:
     metrics: tuple[str, ...]
     limits: Limits
     tuning: Tuning = field(default_factory=Tuning)
+    slow: SlowEntry = field(default_factory=SlowEntry)
 
     def sources(self, seeds: Sequence[int], metrics: Sequence[str] | None = None) -> list[Source]:
         return [
@@ -55,10 +56,21 @@ class Suite:
                 [seed],
                 partial(simulated_case, v.simulate, seed, metrics or self.metrics, v.families),
                 v.pure,
+                barred=self.barred(label, k),
             )
             for label, v in self.scenarios.items()
-            for seed in seeds
+            for k, seed in enumerate(seeds)
         ]
+
+    def barred(self, scenario: str, k: int) -> dict[str, str]:
+        """The slow methods that sit out this scenario's seed number `k`, with the reason."""
+        names, is_late = {scenario, self.scenarios[scenario].point[0]}, k >= (self.slow.seeds or k + 1)
+        return {
+            label: "is slow, so the suite gives it fewer seeds and scenarios"
+            for label, method in self.estimators.items()
+            if method.usual_seconds >= _SLOW_SECONDS
+            and (is_late or names.isdisjoint(self.slow.scenarios.get(method.family, names)))
+        }
 
 
 def plan(
@@ -72,7 +84,7 @@ def plan(
     path = suite_file.locate(suite)
     reader = _Reader(path, suite_file.read(path))
     methods, tuning, variants = reader.estimators(estimators is None), reader.tuning(), reader.scenarios()
-    own_limits, metrics = reader.limits(), reader.metrics()
+    own_limits, metrics, slow = reader.limits(), reader.metrics(), reader.slow(variants)
     if reader.mistakes:
         raise InputError("\n".join(dict.fromkeys(reader.mistakes)))
     if estimators is not None:
@@ -89,6 +101,7 @@ def plan(
         metrics=metrics,
         limits=own_limits.changed(limits),
         tuning=tuning,
+        slow=slow,
     )
     each = planned.seeds * (len(methods) + len(registry.control_names()) + 1)
     n_tasks = len(planned.scenarios) * (each + len(tuning.spaces) * tuning.budget * len(tuning.seeds))
@@ -203,6 +216,16 @@ class _Reader:
                     if made.setdefault(label, variant) is not variant:
                         raise InputError(f"{label!r} comes twice. Give one of them a label, or remove it.")
         return made
+
+    def slow(self, variants: Mapping[str, Variant]) -> SlowEntry:
+        known = {*variants, *(variant.point[0] for variant in variants.values())}
+        for family, names in self.file.slow.scenarios.items():
+            with self._at("slow", "scenarios", family):
+                if family not in self._families():
+                    raise unknown_name("family", family, self._families())
+                for name in sorted(set(names) - known):
+                    raise unknown_name("scenario of this suite", name, known)
+        return self.file.slow
 
     def _families(self) -> set[str]:
         return registry.families() | {estimator.family for estimator in self._made.values()}

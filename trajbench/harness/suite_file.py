@@ -61,6 +61,11 @@ class TuningEntry(_Table):
     seeds: int = Field(default=2, ge=1, le=1000)
 
 
+class SlowEntry(_Table):
+    seeds: int | None = Field(default=None, ge=1)
+    scenarios: dict[str, list[str]] = {}
+
+
 class SuiteFile(_Table):
     title: str | None = None
     summary: str = ""
@@ -72,6 +77,7 @@ class SuiteFile(_Table):
     sweep: dict[str, Levels] = {}
     limits: LimitsEntry = LimitsEntry()
     tuning: TuningEntry | None = None
+    slow: SlowEntry = SlowEntry()
 
 
 def locate(suite: str | Path) -> Path:

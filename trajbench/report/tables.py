@@ -202,6 +202,7 @@ def number(value: float, form: str = "#.3g") -> str:
         return "-"
     if form == "#.3g" and abs(value) < 0.01:
         form = ".4f" if value == 0 or abs(value) >= 1e-4 else ".0e"
+    form = ".0e" if form == ".2f" and abs(value) >= 1e5 else form  # a method that diverges
     text = format(value, form).rstrip(".")
     return text.removeprefix("-") if not text.strip("-0.") else text
 

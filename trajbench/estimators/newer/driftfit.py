@@ -53,7 +53,7 @@ class DriftFit(Estimator):
     """
 
     name, family = "driftfit", "newer"
-    usual_seconds = 6.0
+    is_slow, usual_seconds = True, 6.0
     citation = OWN_METHOD
     outputs = DYNAMICS_OUTPUTS | {"growth", "fate_intervals"}
     uses = Estimator.uses | {"sigma", "growth", "velocity"}
