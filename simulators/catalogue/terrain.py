@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.stats import special_ortho_group
 
 from trajbench.core.types import Array
 
@@ -48,6 +47,8 @@ def random_terrain(rng: np.random.Generator, swirl: float = 0.0, change: float =
 
     `swirl` turns the drift in the plane of the wells, and `change` moves the landscape in time.
     """
+    from scipy.stats import special_ortho_group
+
     dim = int(rng.integers(2, 6))
     while True:
         axes = special_ortho_group.rvs(dim, random_state=rng)

@@ -131,3 +131,15 @@ VALUES = st.recursive(
 def test_values_share_a_digest_only_if_they_are_equal(first, second):
     prints = Fingerprints()
     assert (prints.of(first) == prints.of(second)) == (repr(first) == repr(second))
+
+
+def test_no_scenarios_digest_depends_on_numpys_global_state():
+    """A scipy.stats object holds that state, and would make a resumed run simulate again."""
+
+    def digests():
+        prints = Fingerprints()
+        return [prints.of(scenario.simulate).digest for scenario in registry.scenarios().values()]
+
+    before = digests()
+    np.random.random()  # noqa: NPY002
+    assert digests() == before
