@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from misbehaving import Actor
 from scipy import sparse
-from support import course, fork
+from support import course, fork, made_up
 
 import trajbench as tb
 from trajbench.core import registry
@@ -53,6 +53,15 @@ def test_a_collapsed_prediction_does_not_win_after_preprocessing():
         .mean(["scenario", "seed"])
     )
     assert errors.sel(estimator="stationary") < 0.5 * errors.sel(estimator="independent")
+
+
+def test_a_first_place_below_the_controls_is_said_to_be_so():
+    rows = {"random": [4, 4.1], "oracle": [0, 0]}
+    for wot, is_said in (([5, 5.1], True), ([3, 3.1], False)):
+        results = made_up(
+            {name: {"heldout_energy": v} for name, v in (rows | {"wot": wot}).items()}, "measured"
+        )
+        assert any("No method beats" in line for line in tables.remarks(results)) == is_said
 
 
 def test_row_order_makes_no_difference():

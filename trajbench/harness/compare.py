@@ -78,7 +78,7 @@ def compare(
         Runner(sources := [*groups[0], *groups[1]], lineup.methods.values(), limits, options)
     ) as runner:
         records, notes = runner.run(sources, lineup.methods, clock)
-    about = {"name": name, "title": "Held-out times" if held else "All cells", "source": data.source}
+    about = {"name": name, "title": f"Methods on {name}", "source": data.source}
     about["remark"] = f"{why_not} {remark}".strip()
     results = lineup.results(groups, records, notes, kind="measured", **about)
     results = with_agreement(results, records, whole) if whole else results

@@ -64,7 +64,10 @@ def cost(summary: Summary) -> Iterator[Plate]:
     board = summary.board.dropna(subset=["wins", "cpu_seconds"])
     if board.empty:
         return
-    figure, style = Figure(figsize=(WIDTH, 2.8), layout="constrained"), looks(summary.results, summary.order)
+    figure, style = (
+        Figure(figsize=(WIDTH, max(2.8, 0.09 * len(board))), layout="constrained"),
+        looks(summary.results, summary.order),
+    )
     costs = {"cpu_seconds": ("CPU seconds for a fit", 1e-3), "peak_mb": ("Memory added by a fit (MB)", 1.0)}
     for axes, (column, (title, least)) in zip(figure.subplots(1, 2, sharey=True), costs.items(), strict=True):
         points = [
@@ -75,7 +78,7 @@ def cost(summary: Summary) -> Iterator[Plate]:
         axes.set_xlim(least / 1.5, max(30 * least, 2 * np.nan_to_num(board[column].max())))
         _plain_ticks(axes)
     figure.axes[0].set_ylabel("Wins (%)")
-    figure.legend(points, board.index, loc="outside right upper", ncols=-(-len(board) // 15))
+    figure.legend(points, board.index, loc="outside right upper", ncols=1 + (len(board) > 15))
     caption = "Accuracy against the median cost of a fit. Costs under 1 ms or 1 MB are drawn there."
     yield Plate("cost", caption, figure)
 

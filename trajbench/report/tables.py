@@ -184,6 +184,12 @@ def remarks(results: xr.Dataset) -> list[str]:
             f"Uninformative, and not ranked: {metric} on {_some(rows['scenario'])}. The best control is "
             "within three standard errors of the floor."
         )
+    skills = results["skill"].isel(estimator=~results["family"].isin(["controls", ORACLE]).values)
+    best = skills.where(results["ranked"]).mean("seed").mean("scenario").to_series().groupby("metric").max()
+    if results.attrs["kind"] == "measured" and (best <= 0).any():
+        lines.append(
+            f"No method beats the best control on {_some(best.index[best <= 0])}, whatever its rank."
+        )
     causes = defaultdict(list)
     for t in troubles(results):
         causes[f"{t.status} on {t.scenarios}. {t.message}"].append(t.estimator)
