@@ -7,6 +7,7 @@ from make_results import write
 
 import trajbench as tb
 
+FIRST_SEED = 20
 METHODS = [
     *("exact-ot", "entropic-ot", "unbalanced-ot", "wot", "moscot", "moscot-lowrank", "graphfp"),
     *("jkonet-star", "appex", "driftfit"),
@@ -33,7 +34,7 @@ def wins(results, metric):
 def one_set(k, jobs=None):
     """Twins and held-out times get the data and the priors. Only the last line reads the truth."""
     (name, design), how = SETS[k], {"estimators": METHODS, "jobs": jobs}
-    simulation = tb.simulate(name, rng=k, **design)
+    simulation = tb.simulate(name, rng=FIRST_SEED + k, **design)
     data, priors = simulation.data, simulation.priors
     twins = wins(tb.twins(data, priors, design=False, **how), "fate_tv")
     laws = [m for m in METHODS if "marginal" in tb.estimator(m).outputs]
@@ -45,7 +46,7 @@ def one_set(k, jobs=None):
 
 
 def _same(name, k, design, _):
-    return tb.simulate(name, rng=k, **design)
+    return tb.simulate(name, rng=FIRST_SEED + k, **design)
 
 
 def correlations(table):

@@ -52,6 +52,18 @@ def test_a_twins_fates_are_those_of_its_process():
     assert case.data.clouds[2].var() == pytest.approx(data.clouds[0].var() + 1, rel=0.2)
 
 
+def test_a_twin_grows_at_the_given_rates_and_passes_them_on():
+    """Brownian motion that grows at the rate x has its mean at t²/2, plus t times its first variance."""
+
+    class Growing(Still):
+        uses = Still.uses | {"growth"}
+
+    data = spreading(sizes=(300, 300, 900))
+    case = Twin(Growing(), data, tb.Priors(growth=data.x[:, 0])).case({0: 50, 0.5: 50, 1: 2000}, 0)
+    assert case.data.clouds[2].mean() == pytest.approx(0.5 + data.clouds[0].var(), abs=0.08)
+    assert np.median(np.abs(case.priors.growth - case.data.x[:, 0])) < 0.01
+
+
 def test_a_twin_has_the_datas_shape_and_its_spread_on_the_axes_without_dynamics():
     data = spreading(dim=14, sizes=(200, 300, 400))
     data = data.replace(x=data.x * np.append(np.ones(10), [0.1, 0.1, 0.1, 0]))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
@@ -18,16 +19,17 @@ from trajbench.fits.terminal import TerminalStates
 from trajbench.harness.cases import Case, Trial, stream
 from trajbench.harness.scores import Reference
 from trajbench.numerics.distances import nearest
-from trajbench.numerics.sampling import spread_rows
+from trajbench.numerics.sampling import spread_rows, thin
 
 _MOST_AXES, _MOST_MIXED, _FLAT = 10, 1000, 1e-3
 _STEPS, _SCORED_CELLS, _REPEATS = 64, 250, 48
+_CANDIDATES = 8  # weighted paths for each cell of a population that grows
 
 
 class Twin:
     """The `maker`'s SDE on the first principal axes. The others hold Gaussian noise like the data's.
 
-    Each cell is simulated on its own, and none divides, so the drift and the fates are known exactly.
+    If the user gave rates of growth and the maker uses them, a cell grows as the user's nearest one does.
     """
 
     def __init__(self, maker: Estimator, data: Snapshots, priors: Priors) -> None:
@@ -43,9 +45,17 @@ class Twin:
         )
         rows = spread_rows(len(data), _MOST_MIXED)
         self.rest = (data.x[rows] - self.coder.decode(self.cells.x[rows])) / np.sqrt(len(rows))
-        self.fit = fit = maker.fit(self.cells.replace(spatial=None), Priors(sigma=priors.sigma), rng=0)
+        self.fit = fit = maker.fit(
+            self.cells.replace(spatial=None), Priors(sigma=priors.sigma, growth=priors.growth), rng=0
+        )
         self.process = Dynamics(
-            self.cells, Priors(), fit.drift, fit.sigma or 0.0, n_steps=_STEPS, rng=np.random.default_rng(0)
+            self.cells,
+            Priors(),
+            fit.drift,
+            fit.sigma or 0.0,
+            None if fit.priors.growth is None else self._rates,
+            n_steps=_STEPS,
+            rng=np.random.default_rng(0),
         )
 
     def case(self, sizes: Mapping[float, int], seed: int) -> Case:
@@ -69,12 +79,17 @@ class Twin:
         data = cells.replace(x=self.coder.decode(cells.x) + noise)
         return Case(note, data, priors, [Trial(seed, reference, _Again(again, drift))])
 
+    def _rates(self, x: Array, _: float = 0.0) -> Array:
+        return self.priors.growth[nearest(x, self.cells.x)]
+
     def _cells(self, sizes: Mapping[float, int], rng: np.random.Generator) -> Snapshots:
-        times = sorted(sizes)
-        x, clouds = self.fit.marginal(times[0], sum(sizes.values()), rng), []
+        times, each = sorted(sizes), _CANDIDATES if self.process.growth_rate else 1
+        x, clouds = self.fit.marginal(times[0], each * sum(sizes.values()), rng), []
+        logs = np.zeros(len(x))
         for before, t in pairwise([times[0], *times]):
-            cloud, x = np.split(self.process.advance(x, before, t, rng)[0], [sizes[t]])
-            clouds.append(cloud)
+            (x, gains), n = self.process.advance(x, before, t, rng), each * sizes[t]
+            clouds.append(x[thin(softmax((logs + gains)[:n]), sizes[t], rng)])
+            x, logs = x[n:], (logs + gains)[n:]
         order = rng.permutation(sum(sizes.values()))
         x, time = np.vstack(clouds)[order], np.repeat(times, list(map(len, clouds)))[order]
         labels = None if self.cells.labels is None else self.cells.labels[nearest(x, self.cells.x)]
@@ -90,7 +105,12 @@ class Twin:
             rows = np.setdiff1d(likest[states.rows], [-1 if root is None else root])
             fates = states.indicators(cells.x[rows]).astype(bool)
             terminal = {name: rows[own] for name, own in zip(states.names, fates.T, strict=True) if own.any()}
-        return Priors(sigma=self.priors.sigma, root=root, terminal=terminal or None)
+        return Priors(
+            sigma=self.priors.sigma,
+            root=root,
+            terminal=terminal or None,
+            growth=self.process.growth_rate and self._rates(cells.x),
+        )
 
     def _fates(
         self, cells: Snapshots, states: TerminalStates | None, scored: Array, rng: np.random.Generator

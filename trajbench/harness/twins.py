@@ -54,8 +54,8 @@ def twins(
     Parameters
     ----------
     makers
-        At least two methods that fit a drift and a noise. By default driftfit and sf2m. None is scored on its
-        own twins.
+        At least two methods that fit a drift and a noise. By default driftfit, and sf2m or with a prior of
+        growth udsb. None is scored on its own twins.
     budget
         Seconds for the ranking: by default 240, or no limit if `estimators` are named.
     design
@@ -66,9 +66,9 @@ def twins(
     priors, seeds = checked(data, priors), checks.count("seeds", seeds)
     if len(data.times) < 2:
         raise InputError(f"Twins need cells from at least 2 times, but the data has {len(data.times)}.")
-    makers, priors = _makers(makers), AllCells.of(data, priors).priors
+    makers, priors = _makers(makers, priors), AllCells.of(data, priors).priors
     seen = Snapshots(data.x, data.time, labels=data.labels)
-    priors = Priors(sigma=priors.sigma, root=priors.root, terminal=priors.terminal)
+    priors = Priors(sigma=priors.sigma, root=priors.root, terminal=priors.terminal, growth=priors.growth)
     lineup = Lineup.of(estimators, seen, priors, {"fates", "velocity"})
     folder, limits = store.claim(out, "simulated", f"twins of {name}", overwrite), Limits().changed(limits)
     options = Options(
@@ -109,9 +109,13 @@ def twins(
     return results
 
 
-def _makers(given: Estimators | None) -> dict[str, Estimator]:
-    if given is None:  # a twin has neither growth nor blur, so its drift must explain the snapshots alone
-        given = [registry.estimator("driftfit", parts=("rotation", "time dependence")), "sf2m"]
+def _makers(given: Estimators | None, priors: Priors) -> dict[str, Estimator]:
+    if given is None:  # a twin has no blur, and no growth but what the user gave
+        grows, parts = priors.growth is not None, ("rotation", "time dependence")
+        given = [
+            registry.estimator("driftfit", parts=parts + ("growth",) * grows),
+            "udsb" if grows else "sf2m",
+        ]
     makers = labelled(given)
     if len({maker.name for maker in makers.values()}) < 2:
         raise InputError("Give at least two makers, or the ranking would only reflect one's assumptions.")
