@@ -72,7 +72,11 @@ class SDEDynamics(Dynamics):
         """The ends of each cell's interval for each fate."""
         tables, names = self._drawn_fates
         low, high = np.quantile(tables, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
-        return low, high, names
+        margin = np.full(
+            (len(low), 1), 3 / (self.repeats + 2 * len(self.draws))
+        )  # a chance that no path may show
+        margin[TerminalStates.of(self.data, self.priors).rows] = 0
+        return np.maximum(low - margin, 0), np.minimum(high + margin, 1), names
 
     @cached_property
     def _drawn_fates(self) -> tuple[Array, list[str]]:
