@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from support import fork
 
 import trajbench as tb
 from trajbench.cli import main
+from trajbench.io.datasets import DATA_SETS
 
 RUN = "run quick --scenarios ou --seeds 1"
 
@@ -172,8 +175,40 @@ def test_simulate_keeps_an_existing_file(command, tmp_path):
 def test_a_scenario_without_times_is_reported(command):
     status, out, _ = command("run quick --scenarios bifurcation-pooled splicing-steady --seeds 2 --out here")
     assert status == 0
-    assert "gwot: not applicable" in out
+    assert re.search(r"gwot.*: not applicable", out)
     order = xr.load_dataset("here/results.nc")["value"].sel(
         metric="order_spearman", scenario="bifurcation-pooled"
     )
     assert order.sel(estimator=["random", "oracle"]).mean("seed").values == pytest.approx([0, 1], abs=0.07)
+
+
+def test_compare_takes_an_order_and_clones_without_times(command, tmp_path):
+    data, _, time, side = fork(150)
+    kind = np.where(time < 1, "stem, early", np.where(time < 1.8, "young", np.where(side > 0, "A", "B")))
+    table = pd.DataFrame(data.x, columns=["a", "b"]).assign(kind=kind, family=side * (2 + np.arange(150) % 3))
+    table.to_csv(tmp_path / "fork.csv", index=False)
+    words = "compare fork.csv --labels kind --clones family --terminal A B --estimators palantir --jobs 0"
+    with pytest.raises(SystemExit, match="0"):
+        main([*words.split(), "--order", "stem, early", "young", "A,B"])
+    values = tb.load_results("runs/fork")["value"].mean(["scenario", "seed"]).to_pandas()
+    with_ties = np.sqrt(1 - sum(share**3 for share in (1 / 3, 8 / 15, 2 / 15)))
+    assert values.loc["root-distance", "order_spearman"] == pytest.approx(with_ties, abs=0.02)
+    assert values.loc["palantir", "clone_brier"] < values.loc["random", "clone_brier"] / 2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("public_data")
+@pytest.mark.parametrize("name", DATA_SETS)
+def test_no_method_fails_on_a_public_data_set(command, name):
+    assert command(f"compare {name} --budget 40 --out here")[0] == 0
+    assert tb.load_results("here")["status"].isin(["ok", "not applicable"]).all()
+
+
+@pytest.mark.slow
+def test_compare_with_twins(command, table):
+    status, out, _ = command(f"{table} --twin --out here")
+    assert (status, "more times" in out) == (0, True)
+    assert tb.load_results("here/twins")["scenario"].values.tolist() == [
+        "twin from driftfit",
+        "twin from sf2m",
+    ]

@@ -219,7 +219,7 @@ def _clones(values: Any) -> Array | None:
     """A name for each cell, which is empty if it has no clone."""
     if np.ndim(values) == 2:
         members = checks.layer("clones", values)
-        values = np.where((members > 0).sum(axis=1) > 0, members.argmax(axis=1), -1)
+        values = np.where((members > 0).sum(axis=1) > 0, members.argmax(axis=1).ravel(), -1)
     names = _names("clones", values)
     return (
         names

@@ -176,6 +176,10 @@ def troubles(results: xr.Dataset) -> list[Trouble]:
 def remarks(results: xr.Dataset) -> list[str]:
     """What the leaderboard leaves out, and why."""
     lines = [remark] if (remark := results.attrs.get("remark")) else []
+    if results.attrs["kind"] == "measured" and not results.sizes["metric"]:
+        lines.append(
+            "Nothing here can be scored. That takes three times, a known order, or clones and fates."
+        )
     if results.sizes["seed"] == 1:
         lines.append("With one seed there are no intervals or tests, so some of these scores may be noise.")
     weak = (results["ranked"] & results["floor"].notnull() & ~results["informative"]).to_series()

@@ -76,7 +76,7 @@ class Spateo(Aligning):
         start = SparsePlan(sparse.csr_array((np.ones(n), closest, np.arange(n + 1)), (n, len(second))))
         plan = PASTE(alpha=self.alpha).descend(first, second, start)
         assert isinstance(plan, SparsePlan)
-        return first.rows, second.rows[plan.matrix.argmax(axis=1)]
+        return first.rows, second.rows[plan.matrix.argmax(axis=1).ravel()]
 
 
 @dataclass(frozen=True, eq=False)
