@@ -124,7 +124,7 @@ def test_driftfit_takes_growth_for_growth(told):
 
 def test_driftfit_tells_the_noise_of_measurement_from_the_cells_own():
     """A fork widens the cells' own spread, and not the measurement's."""
-    simulation = tb.simulate("bistable", rng=100, n_times=6, n_cells=200)
+    simulation = tb.simulate("bistable", rng=100, n_times=8, n_cells=300)
     noise = 0.3 * np.random.default_rng(0).normal(size=simulation.data.x.shape)
     data, priors = simulation.data.replace(x=simulation.data.x + noise), simulation.priors
     full, plain = driftfit(data, priors), driftfit(data, priors, parts=["growth"])

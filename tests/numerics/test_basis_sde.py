@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from trajbench.numerics.basis_sde import sensitivities, simulate, time_grid
+from trajbench.numerics.basis_sde import heun_paths, sensitivities, time_grid
 from trajbench.numerics.drift_basis import Basis, Design, Terms
 from trajbench.numerics.evidence import Group, Likelihood, Posterior, best_scale, improved_sds, usual_sds
 
@@ -36,7 +36,7 @@ def test_a_regression_on_exact_values_returns_the_weights(model):
 
 def test_a_linear_pull_gives_the_ornstein_uhlenbeck_law(model):
     field = Terms.axial(model[0], 1).field(model[0], rates := np.array([-2.0, -0.5]), TIMES)
-    ends = simulate(field, 0.7, np.ones((100_000, 2)), time_grid(TIMES, 0.05), KEY)[0][:, 0, :2]
+    ends = heun_paths(field, 0.7, np.ones((100_000, 2)), time_grid(TIMES, 0.05), KEY)[0][:, 0, :2]
     np.testing.assert_allclose(ends.mean(axis=0), np.exp(rates), atol=0.006)
     np.testing.assert_allclose(ends.var(axis=0), 0.49 * np.expm1(2 * rates) / (2 * rates), rtol=0.02)
 
@@ -46,7 +46,9 @@ def test_sensitivities_are_the_finite_differences(model):
     starts = np.random.default_rng(2).normal(size=(128, 2))
 
     def run(free):
-        return simulate(terms.field(basis, free[:-1], TIMES), 0.4 * np.exp(free[-1]), starts, grid, KEY, True)
+        return heun_paths(
+            terms.field(basis, free[:-1], TIMES), 0.4 * np.exp(free[-1]), starts, grid, KEY, True
+        )
 
     free, last = np.append(weights, 0.0), np.full((128, 1), len(grid) - 1)
     found = sensitivities(

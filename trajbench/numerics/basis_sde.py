@@ -23,7 +23,7 @@ def time_grid(times: Array, step: float) -> Array:
     return np.concatenate([times[:1], *gaps])
 
 
-def simulate(
+def heun_paths(
     field: BasisField, sigma: float, x: Array, grid: Array, key: np.uint64, whole: bool = False
 ) -> tuple[Array, Array]:
     """The states, (points, times, rows), and the noise in each step. Only the last, unless `whole`.

@@ -20,7 +20,7 @@ from trajbench.fits.decoded import LinearCoder
 from trajbench.fits.dynamics import Dynamics
 from trajbench.fits.masses import Masses, interval_of
 from trajbench.fits.terminal import TerminalStates
-from trajbench.numerics.basis_sde import simulate, time_grid
+from trajbench.numerics.basis_sde import heun_paths, time_grid
 from trajbench.numerics.normals import stream_keys
 
 _PATHS, _BLOCK, _DIVERGED = 4096, 1024, 1e5
@@ -56,7 +56,7 @@ class SDEDynamics(Dynamics):
         self, x: Array, start: float, stop: float, rng: np.random.Generator, grow: bool = True
     ) -> tuple[Array, Array]:
         grid = time_grid(np.array([start, stop]), self.step)
-        ends = simulate(self.sde.field, self.sigma, x, grid, stream_keys(rng, 1)[0])[0][:, 0].astype(float)
+        ends = heun_paths(self.sde.field, self.sigma, x, grid, stream_keys(rng, 1)[0])[0][:, 0].astype(float)
         return ends[:, :-1], ends[:, -1] * grow
 
     def mass(self, t: float) -> float:
@@ -122,7 +122,7 @@ def unblurred(cells: Snapshots, sde: SDE, n_steps: int, rng: np.random.Generator
     if not sde.blur:
         return cells
     grid = time_grid(cells.times, np.ptp(cells.times) / n_steps)
-    states = simulate(sde.field, sde.sigma, sde.first(_PATHS, rng), grid, stream_keys(rng, 1)[0], True)[0]
+    states = heun_paths(sde.field, sde.sigma, sde.first(_PATHS, rng), grid, stream_keys(rng, 1)[0], True)[0]
 
     def expected(x: Array, t: float) -> Array:
         points, logs = np.split(states[:, np.searchsorted(grid, t)].astype(float), [-1], axis=1)

@@ -14,7 +14,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.newer.family import MOST_STAGES, SDE, Family
-from trajbench.numerics.basis_sde import LANES, sensitivities, simulate, time_grid
+from trajbench.numerics.basis_sde import LANES, heun_paths, sensitivities, time_grid
 from trajbench.numerics.normals import stream_keys
 from trajbench.numerics.sampling import thin
 
@@ -68,7 +68,7 @@ class Matching:
     def run(self, free: Array, n_paths: int, seed: int) -> Run:
         """One seed gives the same noise to all SDEs."""
         sde, rng = self.family.sde(free), np.random.default_rng(seed)
-        states, kicks = simulate(
+        states, kicks = heun_paths(
             sde.field, sde.sigma, sde.first(n_paths, rng), self.grid, stream_keys(rng, 1)[0], True
         )
         reads = np.column_stack([self.steps[s][thin(self.counts[s], n_paths, rng)] for s in self.stages])
