@@ -1,4 +1,4 @@
-"""driftfit and the newer methods on one core. None has a package that installs, so there is no ratio."""
+"""driftfit and the newer methods on one core. No peer is timed."""
 
 import numpy as np
 import pytest

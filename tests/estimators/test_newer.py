@@ -157,3 +157,11 @@ def test_driftfits_intervals_hold_the_truth_and_narrow_with_more_cells():
         assert ((found["low"] <= true) & (true <= found["high"]))["up"][undecided].mean() > 0.6
         widths.append((found["high"] - found["low"])["up"][undecided].mean())
     assert widths[1] < 0.7 * widths[0]
+
+
+@pytest.mark.slow
+def test_driftfit_adds_no_part_for_the_noise_of_its_own_paths_among_many_cells():
+    simulation = tb.simulate("random-terrain", rng=2027, n_times=5, n_cells=10_000, dimension=10)
+    fit = driftfit(simulation.data)
+    assert not any(fit.diagnostics.chosen[part] for part in tb.estimator("driftfit").parts)
+    assert tb.metrics.relative_error(fit.velocity(), simulation.truth.velocity()) < 0.2

@@ -18,7 +18,7 @@ from trajbench.numerics.basis_sde import LANES, heun_paths, sensitivities, time_
 from trajbench.numerics.normals import stream_keys
 from trajbench.numerics.sampling import thin
 
-_BLOCK = 8192
+_BLOCK, _MOST_COUNTED = 8192, 2048
 _STRAY, _MASS_SD = 0.15, 0.1
 
 
@@ -51,6 +51,8 @@ class Matching:
             np.array(list(map(len, cells.clouds))),
         )
         self.sizes = np.array([self.counts[stage].sum() for stage in self.stages])
+        # All cells enter the means. Were they all counted, the paths' noise would pass for a part of the SDE.
+        self.counted = np.minimum(self.sizes, _MOST_COUNTED)
         sums = np.array(
             [
                 sum(self._tests(b).sum(axis=0) for b in np.split(x, range(_BLOCK, len(x), _BLOCK)))
@@ -139,7 +141,7 @@ class Matching:
         A bump's variance is at least what a stray cell would give it, since no SDE is right in its tails.
         """
         found, expected, n_bumps = [], 0.0, self.family.basis.n_bumps
-        for covariance, size in zip(covariances, self.sizes, strict=True):
+        for covariance, size in zip(covariances, self.counted, strict=True):
             share = 1 / size + 1 / n_paths
             floors = 1e-3 * np.diag(covariance) + 1e-6 * self.family.variance**2
             floors[:n_bumps] += _STRAY * share

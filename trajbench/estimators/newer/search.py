@@ -17,6 +17,7 @@ from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.pairs import paired
 from trajbench.numerics.sampling import spread_rows
 
+_FEW_CELLS = 500
 _STAGE_CELLS, _BRIDGES, _MOST_GIVEN = 300, 3000, 2000
 _HALVINGS, _AVERAGED, _STEADY_STEPS, _MOST_POWER = 5, 4, 3, 4
 _HOPELESS, _STILL = 10.0, 1.5  # sums of squares over those of chance
@@ -109,9 +110,13 @@ class Search:
     def run(self, n_paths: int, max_iter: int, tol: float, rng: np.random.Generator) -> Diagnostics:
         """Steps until one is within the noise of the paths, and then a few that average over that noise."""
         history, change, settled, means = list[float](), np.inf, 0, [np.zeros(())] * 4
-        tol += float(np.mean(self.matching.sizes / (self.matching.sizes + n_paths)))
+        # With many cells the steady parts need more steps, and the paths' noise shows in every step.
+        counted = self.matching.counted
+        doublings = int(max(np.log2(counted.mean() / _FEW_CELLS), 0))
+        steady_steps = _STEADY_STEPS * (1 + doublings)
+        tol += float(np.mean(counted / (counted + n_paths))) * (2 if doublings else 1)
         while len(history) < max_iter and settled < _AVERAGED:
-            if self.groups is not self.family.groups and (len(history) == _STEADY_STEPS or change < tol):
+            if self.groups is not self.family.groups and (len(history) == steady_steps or change < tol):
                 self._open()
                 change = np.inf
             is_late = len(history) + _AVERAGED >= max_iter
