@@ -122,6 +122,7 @@ def test_driftfit_takes_growth_for_growth(told):
     assert fit.mass(1) == pytest.approx(sizes[-1], rel=0.1)
 
 
+@pytest.mark.slow
 def test_driftfit_tells_the_noise_of_measurement_from_the_cells_own():
     """A fork widens the cells' own spread, and not the measurement's."""
     simulation = tb.simulate("bistable", rng=100, n_times=8, n_cells=300)

@@ -204,7 +204,7 @@ def test_staying_put_on_emt_has_the_known_distance(public_data):
     ("file", "time"),
     [
         ("reprogramming/moscot_temporal_tests.h5ad", "day"),
-        ("emt/emt.csv", "samples"),
+        pytest.param("emt/emt.csv", "samples", marks=pytest.mark.slow),
         pytest.param("haematopoiesis-2d/mouse_hematopoiesis.csv", "samples", marks=pytest.mark.slow),
     ],
 )

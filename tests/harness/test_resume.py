@@ -107,7 +107,15 @@ def test_compare_resumes_and_sees_a_change_of_data(tmp_path):
     x = data.x.copy()
     x[0, 0] += 1e-3
     for given in (data, data, data.replace(x=x)):
-        tb.compare(given, estimators=[], seeds=2, out=tmp_path, jobs=0, progress=lambda *n: names.append(n))
+        tb.compare(
+            given,
+            estimators=[],
+            all_cells=False,
+            seeds=2,
+            out=tmp_path,
+            jobs=0,
+            progress=lambda *n: names.append(n),
+        )
     assert len(names) == 5 + 1 + 5
 
 
