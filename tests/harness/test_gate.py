@@ -37,8 +37,8 @@ def spoiled(name, fault):
     ("fault", "names", "scenario", "metric"),
     [
         ("epsilon doubled", ["entropic-ot", "wot"], "tristable", "heldout_energy"),
-        ("growth ignored", ["wot"], "birth-death", "fate_tv"),
-        ("velocity reversed", ["exact-ot"], "ou", "drift_cosine"),
+        pytest.param("growth ignored", ["wot"], "birth-death", "fate_tv", marks=pytest.mark.slow),
+        pytest.param("velocity reversed", ["exact-ot"], "ou", "drift_cosine", marks=pytest.mark.slow),
         pytest.param("epsilon doubled", ["gwot"], "tristable", "heldout_energy", marks=pytest.mark.slow),
         pytest.param("growth ignored", ["gwot"], "birth-death", "drift_cosine", marks=pytest.mark.slow),
         pytest.param("velocity reversed", ["wot", "gwot"], "ou", "drift_error", marks=pytest.mark.slow),

@@ -126,6 +126,7 @@ def test_a_scenario_that_fails_stops_no_other(tmp_path):
     tb.run(scenarios=TINY, estimators=[], seeds=1, out=tmp_path, jobs=0, progress=nothing_starts)
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_method_or_its_helper_is_seen_across_processes(tmp_path):
     source = """
 from misbehaving import Actor
@@ -188,7 +189,8 @@ def stored(folder):
     return {path.name: path.read_bytes() for path in folder.glob("tasks/*.json")}
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kills", [2, 20])
 def test_a_run_killed_at_random_moments_resumes_to_the_same_scores(tmp_path, kills):
     log, out, rng = tmp_path / "log", tmp_path / "out", np.random.default_rng(0)
     suite = actor_suite(tmp_path / "s.toml", "count nap", log, seeds=3 * kills, more='"wot"')
