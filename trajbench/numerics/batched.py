@@ -10,7 +10,7 @@ from trajbench.core.types import Array
 from trajbench.numerics.gibbs import CUT, Gibbs, fill_rows, standardised
 from trajbench.numerics.marginals import SINGLE_TOL, Resources
 from trajbench.numerics.plans import GibbsPlan
-from trajbench.numerics.simd import exp_above, kernel, log_positive
+from trajbench.numerics.simd import exp_above, kernel, largest_of, log_positive
 from trajbench.numerics.sinkhorn import Side, solve
 from trajbench.numerics.sweeps import REACH, sweep_rows
 from trajbench.numerics.threads import run_pieces
@@ -79,27 +79,28 @@ def relax(
     Returns log u; then u and v such that the plan is in proportion to u × `matrix` × v; the marginal error;
     and the sweeps made.
     """
-    (n, m), power, centre = matrix.shape, 1 / (1 + slack_a), y.sum(axis=0) / len(y)
-    (rows, half_x), (columns, half_y) = (
-        standardised(x, centre, epsilon, centre),
-        standardised(y, centre, epsilon, centre),
-    )
-    columns = np.ascontiguousarray(columns.T)
+    (n, m), power, cut = matrix.shape, 1 / (1 + slack_a), np.float64(_CUT)
+    rows, columns, half_x, half_y = standardised(x, y, epsilon, log_v)
     top, sums, scale, unit = np.empty(n), np.empty(n), np.empty(n), 0.0
     v, arriving = np.empty(m, np.float32), np.empty(m, np.float32)
-    absorbed, plain, step, gradient = np.full(m, np.inf), log_v.copy(), np.empty(m), np.empty(m)
+    absorbed, offsets, plain, step, gradient = np.empty(m), np.empty(m), np.empty(m), np.empty(m), np.empty(m)
+    for j in range(m):
+        absorbed[j], plain[j] = np.inf, log_v[j]
     run = sweeps = 0
     while True:
         far = False
         for j in range(m):
             far |= not abs(log_v[j] - absorbed[j]) < REACH / 2
         if far:
-            absorbed[:] = log_v
-            fill_rows(rows, columns, log_v - half_y, _CUT, matrix, top, sums)
-            top -= half_x
-            scale[:] = power * log_a + (1 - power) * top
-            unit = scale.max()
-            scale[:] = np.exp(scale - unit)
+            for j in range(m):
+                absorbed[j], offsets[j] = log_v[j], log_v[j] - half_y[j]
+            fill_rows(rows, columns, offsets, cut, matrix, top, sums)
+            for i in range(n):
+                top[i] -= half_x[i]
+                scale[i] = power * log_a[i] + (1 - power) * top[i]
+            unit = largest_of(scale)
+            for i in range(n):
+                scale[i] = np.exp(scale[i] - unit)
         for j in range(m):
             v[j], arriving[j] = exp_above(log_v[j] - absorbed[j], -REACH), 0
         sweep_rows(matrix, v, scale, power, sums, arriving)
@@ -121,5 +122,6 @@ def relax(
         for j in range(m):
             moved = log_v[j] + step[j]
             log_v[j], plain[j] = moved + momentum * (moved - plain[j]), moved
-    rounding = (half_x.max() + half_y.max()) * 2.0**-51
-    return power * (log_a - np.log(sums) - top), scale / sums**power, v, error / mass + rounding, sweeps
+    for i in range(n):
+        top[i], scale[i] = power * (log_a[i] - np.log(sums[i]) - top[i]), scale[i] / sums[i] ** power
+    return top, scale, v, error / mass + (largest_of(half_x) + largest_of(half_y)) * 2.0**-51, sweeps

@@ -79,5 +79,5 @@ def _alternate(
         left = drive - np.cos(lead) * places[0] - np.sin(lead) * places[1]
         loss = amplitude**2 * np.mean((height - places[0]) ** 2) + np.mean(left**2) / spread
         loss += 1e3 * (np.ptp(drive) < _LEAST_SPAN)
-        shape[:] = np.array([aim.mean(), amplitude, level, lead])
+        shape = np.array([aim.mean(), amplitude, level, lead])
     return loss, weights, shape

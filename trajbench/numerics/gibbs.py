@@ -54,10 +54,9 @@ class Exponents:
     """A kernel's points as `fill_rows` takes them: centred, divided by √ε, and padded to fours."""
 
     def __init__(self, gibbs: Gibbs, dtype: Any = np.float64) -> None:
-        centre, self.shape = gibbs.y.mean(axis=0), gibbs.shape
-        self.x, self.half_x = standardised(_plain(gibbs.x), centre, gibbs.epsilon, np.empty(0, dtype))
-        y, self.half_y = standardised(_plain(gibbs.y), centre, gibbs.epsilon, self.x[0])
-        self.columns = np.ascontiguousarray(y.T)
+        x, y = (np.require(c, float, ("C", "W")) for c in (gibbs.x, gibbs.y))  # one compiled form for all
+        self.shape = gibbs.shape
+        self.x, self.columns, self.half_x, self.half_y = standardised(x, y, gibbs.epsilon, np.empty(0, dtype))
 
     @property
     def magnitude(self) -> float:
@@ -86,23 +85,25 @@ class Exponents:
         return top + shift - self.half_x[rows], total
 
 
-def _plain(points: Array) -> Array:
-    """Contiguous and read-only, so that one compiled form serves all arrays."""
-    view = np.ascontiguousarray(points, dtype=float).view()
-    view.flags.writeable = False
-    return view
-
-
 @kernel
-def standardised(points: Array, centre: Array, epsilon: float, like: Array) -> tuple[Array, Array]:
-    """The points for `Exponents` in the precision of `like`, and half their squared lengths."""
-    (n, dim), scale = points.shape, epsilon**-0.5
-    out, halves = np.zeros((n, -(-dim // 4) * 4), like.dtype), np.zeros(n)
-    for i in range(n):
+def standardised(x: Array, y: Array, epsilon: float, like: Array) -> tuple[Array, Array, Array, Array]:
+    """In the precision of `like`: x as rows and y as columns. Then half their squared lengths."""
+    dim, scale = x.shape[1], epsilon**-0.5
+    padded, centre = -(-dim // 4) * 4, np.zeros(dim)
+    rows, columns = np.zeros((len(x), padded), like.dtype), np.zeros((padded, len(y)), like.dtype)
+    half_x, half_y = np.zeros(len(x)), np.zeros(len(y))
+    for j in range(len(y)):
         for k in range(dim):
-            out[i, k] = (points[i, k] - centre[k]) * scale
-            halves[i] += 0.5 * np.float64(out[i, k]) ** 2
-    return out, halves
+            centre[k] += y[j, k] / len(y)
+    for i in range(len(x)):
+        for k in range(dim):
+            rows[i, k] = (x[i, k] - centre[k]) * scale
+            half_x[i] += 0.5 * np.float64(rows[i, k]) ** 2
+    for j in range(len(y)):
+        for k in range(dim):
+            columns[k, j] = (y[j, k] - centre[k]) * scale
+            half_y[j] += 0.5 * np.float64(columns[k, j]) ** 2
+    return rows, columns, half_x, half_y
 
 
 @kernel

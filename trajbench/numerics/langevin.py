@@ -158,18 +158,13 @@ def _to_cells(
     weight = n / (len(cells) * width)
     for i in range(lo, hi):
         centre = particles[i, 0]
-        columns, halves = standardised(particles[i], centre, width, centre)
-        columns = np.ascontiguousarray(columns.T)
         for first in range(starts[i], starts[i + 1], _CELLS_AT_ONCE):
             some = cells[first : min(first + _CELLS_AT_ONCE, starts[i + 1])]
-            shares, top, totals = (
-                np.empty((len(some), n), np.float32),
-                np.empty(len(some)),
-                np.empty(len(some)),
-            )
-            fill_rows(
-                standardised(some, centre, width, centre)[0], columns, -halves, _CUT, shares, top, totals
-            )
+            rows, columns, top, offsets = standardised(some, particles[i], width, centre)
+            shares, totals = np.empty((len(some), n), np.float32), np.empty(len(some))
+            for p in range(n):
+                offsets[p] = -offsets[p]
+            fill_rows(rows, columns, offsets, np.float64(_CUT), shares, top, totals)
             pulls = np.empty((len(some), dim + 1), np.float32)
             for c in range(len(some)):
                 pulls[c, dim] = 1 / totals[c]

@@ -151,14 +151,20 @@ def _extend(
     """For each way: the shortest length up to its end, its last cell, and the best way before it."""
 
     def gap(a: int, b: int) -> float:
-        return np.sqrt(((points[a] - points[b]) ** 2).sum())
+        square = 0.0
+        for axis in range(points.shape[1]):
+            square += (points[a, axis] - points[b, axis]) ** 2
+        return np.sqrt(square)
 
     entries, choices = np.zeros(len(ends)), np.zeros(len(ends), np.int64)
-    for k in range(len(ends) if len(lasts) else 0):
-        options = np.array([totals[w] + gap(lasts[w], ends[k]) for w in range(len(lasts))])
-        entries[k], choices[k] = options.min(), options.argmin()
-    lengths = entries[ways[:, 0]]
+    for k in range(len(ends)):
+        for w in range(len(lasts)):
+            option = totals[w] + gap(lasts[w], ends[k])
+            if w == 0 or option < entries[k]:
+                entries[k], choices[k] = option, w
+    lengths, last, before = np.zeros(len(ways)), np.zeros(len(ways), np.int64), np.zeros(len(ways), np.int64)
     for w in range(len(ways)):
+        lengths[w], last[w], before[w] = entries[ways[w, 0]], ends[ways[w, -1] ^ 1], choices[ways[w, 0]]
         for k in range(1, ways.shape[1]):
             lengths[w] += gap(ends[ways[w, k - 1] ^ 1], ends[ways[w, k]])
-    return lengths, ends[ways[:, -1] ^ 1], choices[ways[:, 0]]
+    return lengths, last, before

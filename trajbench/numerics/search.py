@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trajbench.core.types import Array
 from trajbench.numerics.lanes import below, load, store, width, zeros
-from trajbench.numerics.simd import kernel
+from trajbench.numerics.simd import kernel, largest_of
 from trajbench.numerics.threads import run_pieces, serial_blas
 
 EXACT_POINTS = 32_768
@@ -48,17 +48,16 @@ def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array
     return rows, distances
 
 
-@kernel
 def leaf_order(axes: Array, leaf: int) -> Array:
     """Halve each part of the (axes, points) along its widest axis, until it has at most `leaf` points."""
     order, waiting = np.arange(axes.shape[1]), [(0, axes.shape[1])]
     while waiting:
         lo, hi = waiting.pop()
         if hi - lo > leaf:
-            sample = order[lo : hi : 1 + (hi - lo) // 256]
-            widest = np.argmax(np.array([axis[sample].var() for axis in axes]))
+            part = order[lo:hi]
+            widest = axes[:, part[:: 1 + len(part) // 256]].var(axis=1).argmax()
             half = (hi - lo + 2 * leaf - 1) // (2 * leaf) * leaf
-            order[lo:hi] = order[lo:hi][np.argsort(axes[widest][order[lo:hi]], kind="mergesort")]
+            order[lo:hi] = part[axes[widest][part].argsort(kind="stable")]
             waiting.extend([(lo, lo + half), (lo + half, hi)])
     return order
 
@@ -91,11 +90,12 @@ def _search(
     hi: int,
 ) -> None:
     bounds, gaps = np.empty(len(columns), np.float32), np.empty(_LEAF, np.float32)
-    scratch, zero = np.empty(_LEAF, np.float32), np.float32(0)
+    scratch, limits, zero = np.empty(_LEAF, np.float32), np.empty(_LEAF, np.float32), np.float32(0)
+    near, apart = np.empty(len(columns), np.int64), np.empty(len(columns), np.float32)
     for leaf in range(lo, hi):
         first, count = leaf * _LEAF, min(_LEAF, len(points) - leaf * _LEAF)
-        limits = np.zeros(_LEAF, np.float32)
-        limits[:count] = np.inf
+        for j in range(_LEAF):
+            limits[j] = np.inf if j < count else 0
         everyone = ~np.uint64(0) >> np.uint64(_LEAF - count)
         _compare(points, columns, members, found, squares, limits, scratch, first, leaf, everyone)
 
@@ -104,17 +104,18 @@ def _search(
             left, right = low[axis, leaf], high[axis, leaf]
             for other in range(len(columns)):
                 bounds[other] += max(low[axis, other] - right, left - high[axis, other], zero) ** 2
-        near = np.flatnonzero((bounds < limits.max()) & ((pure != pure[leaf]) | (pure < 0)))
-        apart = np.zeros(len(near), np.float32)
+        n_near, reach = 0, largest_of(limits)
+        for other in range(len(columns)):
+            if other != leaf and bounds[other] < reach and (pure[other] != pure[leaf] or pure[other] < 0):
+                near[n_near], apart[n_near] = other, 0
+                n_near += 1
         for axis in centres:
-            for j in range(len(near)):
+            for j in range(n_near):
                 apart[j] += (axis[near[j]] - axis[leaf]) ** 2
 
         left_to_compare = EXACT_POINTS // _LEAF
-        for other in near[np.argsort(apart)]:
-            if other == leaf:
-                continue
-            gaps[:] = 0
+        for place in np.argsort(apart[:n_near]):
+            other, gaps[:] = near[place], 0
             for axis in range(len(low)):
                 left, right, here = low[axis, other], high[axis, other], columns[leaf, axis]
                 for j in range(_LEAF):

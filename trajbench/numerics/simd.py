@@ -13,22 +13,20 @@ from trajbench.core.types import Array
 
 # Fast-math, but infinities keep their meaning.
 FAST = {"reassoc", "contract", "nsz", "arcp"}
-_scalar = njit(fastmath={"contract"}, cache=True, error_model="numpy")
-_SHARED = (
-    "simd",
-    "normals",
-    "gibbs",
-    "sweeps",
-    "batched",
-    "lanes",
-    "phase_loops",
-)  # files whose kernels others call
+_scalar = njit(fastmath={"contract"}, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+# The files whose kernels others call.
+_SHARED = ("simd", "normals", "gibbs", "sweeps", "batched", "lanes")
 _SHARED_STAMP = [crc32(Path(__file__).with_stem(name).read_bytes()) for name in _SHARED]
 
 
 def kernel(function: Any) -> Any:
-    """Compile and cache. numba watches only the function's own file, so the shared ones are added."""
-    compiled = njit(fastmath=FAST, cache=True, nogil=True, error_model="numpy")(function)
+    """Compile and cache. numba watches only the function's own file, so the shared ones are added.
+
+    A new user waits for the compilation, so write plain loops. Array expressions, sorts and above all
+    ``a[:] = b`` take up to seconds each to compile, and belong in the NumPy code that calls the kernel.
+    """
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = njit(fastmath=FAST, cache=True, **options)(function)
     with suppress(AttributeError):
         index = compiled._cache._cache_file
         index._source_stamp = (index._source_stamp, _SHARED_STAMP)

@@ -72,7 +72,7 @@ def _descend(
             continue
         phi, size = out[i], np.linalg.norm(cosines[i])
         aim, weight = cosines[i] / (size + 1e-150), fit / speeds[i] if log else fit
-        phi[:] = weight * along[i] / (weight * values[i] + ridge)
+        phi += weight * along[i] / (weight * values[i] + ridge)
         for done in range(_MOST_ROUNDS):
             length = np.linalg.norm(phi)
             pull = agree / (2 * length)
@@ -82,7 +82,8 @@ def _descend(
             reach, square = np.dot(along[i], new), np.sum(values[i] * new**2)
             stretch = max(weight * reach / (weight * square + ridge * np.dot(new, new)), 1e-3)
             change = np.linalg.norm(stretch * new - phi)
-            phi[:] = stretch * new
+            for k in range(len(phi)):
+                phi[k] = stretch * new[k]
             if log:
                 left = speeds[i] - 2 * stretch * reach + stretch**2 * square
                 weight = fit / max(left, _EXACT * speeds[i])

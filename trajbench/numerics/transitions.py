@@ -27,9 +27,9 @@ def hard_pseudotime_kernel(graph: Any, time: Array, kept: float = 0.3) -> Any:
 
     A cell that is left with no edge stays where it is.
     """
-    weights = graph.data.copy()
-    _cut_past(graph.indptr, graph.indices, weights, time, kept)
-    cut = _with_values(graph, weights)
+    is_kept = np.ones(graph.nnz, bool)
+    _cut_past(graph.indptr, graph.indices, graph.data, time, kept, is_kept)
+    cut = _with_values(graph, graph.data * is_kept)
     return row_normalised(cut + sparse.diags_array((cut.sum(axis=1) == 0).astype(float)))
 
 
@@ -82,13 +82,17 @@ def _with_values(graph: Any, values: Array) -> Any:
 
 
 @kernel
-def _cut_past(starts: Array, columns: Array, weights: Array, time: Array, kept: float) -> None:
+def _cut_past(
+    starts: Array, columns: Array, weights: Array, time: Array, kept: float, is_kept: Array
+) -> None:
     for i in range(len(time)):
         row, others = weights[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
-        order = np.argsort(row, kind="mergesort")
-        for k in order[: len(row) - min(_MOST_KEPT, int(kept * len(row)))]:
+        for k in range(len(row)):
             if time[others[k]] < time[i]:
-                row[k] = 0
+                stronger = 0
+                for j in range(len(row)):
+                    stronger += (row[j] > row[k]) | ((row[j] == row[k]) & (j > k))
+                is_kept[starts[i] + k] = stronger < min(_MOST_KEPT, int(kept * len(row)))
 
 
 @kernel

@@ -94,7 +94,10 @@ def _project(
     lo: int,
     hi: int,
 ) -> None:
-    lengths = (spans**2).sum(axis=0) + 1e-300
+    lengths = np.full(spans.shape[1], 1e-300)
+    for span in spans:
+        for s in range(len(span)):
+            lengths[s] += span[s] ** 2
     along, apart = np.empty(len(lengths)), np.empty(len(lengths))
     for i in range(lo, hi):
         along[:], apart[:] = 0, 0
