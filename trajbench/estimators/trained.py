@@ -43,6 +43,8 @@ class Trained(Estimator):
     """
 
     usual_seconds: ClassVar[float] = 8.0
+    # With a noisy loss, the jitter of the weights hides a slow gain, and training would stop too soon.
+    averages_weights: ClassVar[bool] = False
 
     learning_rate: float = setting(0.01, checks.positive)
     weight_decay: float = setting(0.0, checks.between(0))
@@ -73,6 +75,7 @@ class Trained(Estimator):
         adam = torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
         history: list[float] = []
         best, gain, stalls, usual = math.inf, 0.0, 0, math.inf
+        means = {p: p.detach().clone() for p in parameters if self.averages_weights and self.patience}
         with one_thread(), self._bar(budget) as show:
             while stalls < _STALLS and (step := len(history)) < budget:
                 value = loss(min((step + 1) / (warm_up + 1), 1.0))
@@ -90,14 +93,19 @@ class Trained(Estimator):
                     0.9 * usual + 0.1 * min(size, _CLIP * usual) if 0 < usual < math.inf else size or usual
                 )
                 adam.step()
+                for parameter, mean in means.items():
+                    mean.lerp_(parameter.data, min(2 / self.patience, 1))
                 show(step + 1, history[-1])
                 if self.patience and step >= warm_up and (step + 1 - warm_up) % self.patience == 0:
+                    _exchange(means)
                     with torch.no_grad():
                         level = float(judge()) if judge else float(np.mean(history[-self.patience :]))
+                    _exchange(means)
                     gain, best = (best - level) / max(abs(level), floor, 1e-30), min(best, level)
                     if gain < self.tol:
                         stalls += 1
                         adam.param_groups[0]["lr"] *= _SLOWING
+        _exchange(means)
         return Diagnostics(stalls == _STALLS, len(history), min(max(gain, 0.0), 1.0), tuple(history))
 
     @contextmanager
@@ -111,6 +119,12 @@ class Trained(Estimator):
         with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as bar:
             task = bar.add_task(self.name, total=budget, loss=math.nan)
             yield lambda step, loss: bar.update(task, completed=step, loss=loss)
+
+
+def _exchange(others: dict[torch.Tensor, torch.Tensor]) -> None:
+    """Swap each parameter's values with those that are kept for it."""
+    for parameter, other in others.items():
+        parameter.data, other.data = other.data, parameter.data
 
 
 def in_turn(stages: Sequence[Diagnostics]) -> Diagnostics:

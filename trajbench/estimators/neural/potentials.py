@@ -13,9 +13,7 @@ from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.method import NeuralDynamics
 from trajbench.estimators.trained import own_default
 from trajbench.numerics.cloud_losses import sinkhorn_divergence
-from trajbench.numerics.integrators import (
-    maruyama,
-)
+from trajbench.numerics.integrators import maruyama
 from trajbench.numerics.networks import Draws
 
 
@@ -31,7 +29,7 @@ class PotentialMethod(NeuralDynamics):
 
     kind = "drift"
     outputs = NeuralDynamics.outputs | {"potential"}
-    needs = frozenset({"sigma"})
+    needs, averages_weights = frozenset({"sigma"}), True
 
     learning_rate: float = own_default("learning_rate", 0.01)
     n_steps: int = setting(32, checks.whole(1, 10_000))
