@@ -33,6 +33,8 @@ class Design:
         that few are relatives.
     priors
         "exact", "noisy", "wrong" or "absent".
+    sigma_factor, growth_factor
+        What the σ and the growth rates that methods are told are then multiplied by.
     """
 
     n_times: int = 11
@@ -42,11 +44,15 @@ class Design:
     pooled: bool = False
     founders: int | None = None
     priors: str = "exact"
+    sigma_factor: float = 1.0
+    growth_factor: float = 1.0
 
     def __post_init__(self) -> None:
         checks.flag("pooled", self.pooled)
         if self.priors not in PRIOR_QUALITIES:
             raise unknown_name("quality of priors", self.priors, PRIOR_QUALITIES)
+        checks.positive("sigma_factor", self.sigma_factor)
+        checks.within("growth_factor", self.growth_factor, -10, 10)
         if self.founders is not None:
             checks.count("founders", self.founders)
 

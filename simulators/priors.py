@@ -7,18 +7,30 @@ import numpy as np
 from trajbench.core.priors import Priors
 from trajbench.core.types import Array
 
+from .design import Design
 from .truth import SimulatedTruth
 
 
-def priors_for(truth: SimulatedTruth, quality: str, pooled: bool, rng: np.random.Generator) -> Priors:
-    """`quality` is one of `design.PRIOR_QUALITIES`."""
-    if quality == "absent":
+def priors_for(truth: SimulatedTruth, design: Design, rng: np.random.Generator) -> Priors:
+    """The true priors, spoiled as the design asks."""
+    if design.priors == "absent":
         return Priors()
-    exact = _exact(truth, pooled)
-    if quality == "exact":
-        return exact
-    spoilers = _noisy(truth.pseudotime(), rng) if quality == "noisy" else _wrong(truth.pseudotime(), rng)
-    return exact.replace(**{name: spoilers[name](getattr(exact, name)) for name in exact.given})
+    priors = _exact(truth, design.pooled)
+    if design.priors != "exact":
+        priors = _spoiled(priors, (_noisy if design.priors == "noisy" else _wrong)(truth.pseudotime(), rng))
+    return _spoiled(priors, _scaled(design.sigma_factor, design.growth_factor))
+
+
+def _spoiled(priors: Priors, spoilers: dict[str, Any]) -> Priors:
+    return priors.replace(**{k: spoilers[k](getattr(priors, k)) for k in priors.given if k in spoilers})
+
+
+def _scaled(sigma_factor: float, growth_factor: float) -> dict[str, Any]:
+    return {
+        "sigma": lambda sigma: sigma_factor * sigma,
+        "growth": lambda rates: growth_factor * rates,
+        "population": lambda sizes: {t: size**growth_factor for t, size in sizes.items()},
+    }
 
 
 def _exact(truth: SimulatedTruth, pooled: bool) -> Priors:
@@ -52,11 +64,9 @@ def _noisy(time: Array, rng: np.random.Generator) -> dict[str, Any]:
 
 def _wrong(time: Array, rng: np.random.Generator) -> dict[str, Any]:
     return {
-        "sigma": lambda sigma: 3 * sigma,
+        **_scaled(3, -1),
         "root": lambda _: int(rng.choice(np.flatnonzero(time == time.max()))),
         "terminal": lambda states: _swapped(states, 1.0, rng),
-        "growth": lambda rates: -rates,
-        "population": lambda sizes: {t: 1 / size for t, size in sizes.items()},
         "network": lambda network: _shuffled(network, 1.0, rng),
     }
 

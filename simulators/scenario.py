@@ -129,7 +129,7 @@ class Scenario:
             turns, shifts = (part[np.searchsorted(times, sample.row_time)] for part in frames)
             measured["spatial"] = np.einsum("nij,nj->ni", turns, truth.aligned()) + shifts
         data = Snapshots(**measured, time=None if self.design.pooled else sample.row_time, copy=False)
-        priors = priors_for(truth, self.design.priors, self.design.pooled, rng)
+        priors = priors_for(truth, self.design, rng)
         return Simulation(data, priors, truth, held_out, self.identifies)
 
     def _founders(self, process: Process, n: int) -> int:

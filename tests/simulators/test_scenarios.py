@@ -86,6 +86,19 @@ def test_the_quality_of_priors_changes_only_the_priors(name):
     assert kept[0] > kept[1] > kept[2]
 
 
+@pytest.mark.parametrize(("sigma", "growth"), [(3, 1), (1, 0), (1, -2)])
+def test_a_factor_changes_only_its_own_prior(sigma, growth):
+    exact, told = (
+        tb.simulate("bistable", rng=0, n_cells=20, **factors)
+        for factors in ({}, {"sigma_factor": sigma, "growth_factor": growth})
+    )
+    assert np.array_equal(told.data.x, exact.data.x)
+    assert (told.priors.sigma, told.priors.root) == (sigma * exact.priors.sigma, exact.priors.root)
+    np.testing.assert_allclose(told.priors.growth, growth * exact.truth.growth())
+    logs = [np.log(list(s.priors.population.values())) for s in (exact, told)]
+    np.testing.assert_allclose(logs[1], growth * logs[0], atol=1e-12)
+
+
 def test_any_process_takes_any_observation_and_any_kinetics():
     kinetics = Kinetics(
         transcription=lambda x: 30 * x[:, :3], splicing=[3, 4, 5], degradation=[2, 2, 2], burst_size=2
@@ -135,6 +148,7 @@ def test_an_explosion_is_found_before_the_cells_are_simulated(setting, function,
         ("ou", {"times": [0, 2]}, "end at the duration"),
         ("ou", {"held_out": [0.5]}, "between the observed times"),
         ("ou", {"sigma": -1}, "sigma"),
+        ("ou", {"sigma_factor": 0}, "sigma_factor"),
         ("ou", {"step": 1e-12}, "step"),
         ("ou", {"priors": "noizy"}, "Did you mean 'noisy'"),
         ("ou", {"fates": {"a": [0, 0, 0]}}, "centres in fates"),
