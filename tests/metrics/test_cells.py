@@ -141,3 +141,10 @@ def test_proxies():
 def test_bad_input(call):
     with pytest.raises(tb.InputError):
         call()
+
+
+def test_spearman_with_ties_is_scipys():
+    from scipy.stats import spearmanr
+
+    found, true = np.random.default_rng(0).integers(6, size=(2, 50))
+    assert metrics.spearman(found, true) == pytest.approx(spearmanr(found, true).statistic)

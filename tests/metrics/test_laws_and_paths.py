@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance, wasserstein_distance_nd
 from support import gaussian_quantiles
 
@@ -132,3 +133,19 @@ def test_first_passage_times():
 def test_bad_input(call):
     with pytest.raises(tb.InputError):
         call()
+
+
+@pytest.mark.parametrize("dim", [3, 80])
+def test_energy_of_large_weighted_samples_with_repeated_points(dim):
+    rng = np.random.default_rng(dim)
+    x, y = rng.normal(size=(700, dim))[rng.integers(700, size=1100)], rng.normal(0.1, size=(901, dim))
+    a, b = rng.dirichlet(np.ones(len(x))), rng.dirichlet(np.ones(len(y)))
+    within = sum(w @ cdist(z, z) @ w / (1 - w @ w) for z, w in ((x, a), (y, b)))
+    assert metrics.energy(x, y, a, b) == pytest.approx(2 * a @ cdist(x, y) @ b - within, abs=1e-8)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+def test_sliced_wasserstein_on_a_line_is_exact_for_any_two_sizes(p):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(42, 1)), rng.exponential(size=(35, 1))
+    assert metrics.sliced_wasserstein(x, y, p) == pytest.approx(metrics.wasserstein(x, y, p))

@@ -20,7 +20,12 @@ def exact_distances(x, k, groups=None):
     return np.sort(np.where(groups[:, None] == groups, np.inf, cdist(x, x)), axis=1)[:, :k]
 
 
-@given(n=st.integers(2, 400), dim=st.integers(1, 40), k=st.integers(1, 30), seed=st.integers(0, 99))
+@given(
+    n=st.integers(2, 400),
+    dim=st.integers(1, 40) | st.just(230),
+    k=st.integers(1, 30),
+    seed=st.integers(0, 99),
+)
 def test_the_search_is_exact(n, dim, k, seed):
     rng, k = np.random.default_rng(seed), min(k, n - 1)
     x = 1e3 + rng.normal(size=(n, dim)).round(seed % 3) * rng.lognormal(0, 1, dim)  # with ties and repeats

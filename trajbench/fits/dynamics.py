@@ -15,7 +15,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.fits.masses import Masses
 from trajbench.fits.terminal import TerminalStates
-from trajbench.numerics.distances import nearest
+from trajbench.numerics.distances import distinct_rows, nearest
 from trajbench.numerics.plans import Plan, SparsePlan
 from trajbench.numerics.sampling import resample, thin
 
@@ -134,7 +134,8 @@ class Dynamics:
         """Where the points are at `stop`, and the log of how much each has grown."""
         copies: Any = slice(None)
         if not self.sigma:  # points that start together stay together
-            x, copies = np.unique(x, axis=0, return_inverse=True)
+            rows, copies = distinct_rows(x)
+            x = x[rows]
         log_weights = np.zeros(len(x))
         for left, right in pairwise([start, *self.times[(self.times > start) & (self.times < stop)], stop]):
             n_steps = int(np.ceil((right - left) / self.step - 1e-9))

@@ -13,12 +13,13 @@ from scipy.special import logsumexp
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array, Seed
-from trajbench.numerics.distances import radius, total_distance
+from trajbench.numerics.distances import distinct_rows, radius, total_distance
 from trajbench.numerics.exact import exact_transport
 from trajbench.numerics.gibbs import Gibbs
 from trajbench.numerics.sinkhorn import sinkhorn
 
 _MMD_BANDWIDTHS = np.array([0.25, 0.5, 1.0])  # in units of the second sample's radius
+_LEAST_HALVED = 400
 
 
 def energy(x: Any, y: Any, a: Any = None, b: Any = None) -> float:
@@ -26,7 +27,12 @@ def energy(x: Any, y: Any, a: Any = None, b: Any = None) -> float:
 
     Its mean is 0 only for equal laws, at any sample size, so it can be slightly negative.
     """
-    return -_discrepancy(total_distance, 0.0, *_samples(x, y, a, b))
+    return energy_from(y, b)(x, a)
+
+
+def energy_from(y: Any, b: Any = None) -> Callable[..., float]:
+    """`energy` as a function of x and a, with the part that depends on y alone worked out once."""
+    return _Discrepancy(total_distance, 0.0, -1, *_sample("y", y, "b", b))
 
 
 def mmd(x: Any, y: Any, a: Any = None, b: Any = None, bandwidth: float | None = None) -> float:
@@ -40,9 +46,7 @@ def mmd(x: Any, y: Any, a: Any = None, b: Any = None, bandwidth: float | None = 
         if bandwidth is None
         else [checks.positive("bandwidth", bandwidth)]
     )
-    return float(
-        np.mean([_discrepancy(partial(_gaussian_total, width), 1.0, x, y, a, b) for width in widths])
-    )
+    return float(np.mean([_Discrepancy(partial(_gaussian_total, h), 1.0, 1, y, b)(x, a) for h in widths]))
 
 
 def wasserstein(x: Any, y: Any, p: float = 2, a: Any = None, b: Any = None) -> float:
@@ -59,14 +63,20 @@ def sliced_wasserstein(
     x: Any, y: Any, p: float = 2, a: Any = None, b: Any = None, n_directions: int = 200, rng: Seed = 0
 ) -> float:
     """The p-Wasserstein distance between projections on random directions, as a p-th power mean."""
-    import ot
-
-    x, y, a, b = _samples(x, y, a, b)
+    (x, y, a, b), p = _samples(x, y, a, b), checks.within("p", p, 1)
     directions = checks.generator(rng).standard_normal(
         (x.shape[1], checks.count("n_directions", n_directions))
     )
     directions /= np.linalg.norm(directions, axis=0)
-    costs = ot.wasserstein_1d(x @ directions, y @ directions, a, b, p=checks.within("p", p, 1))
+    if np.ptp(a) or np.ptp(b):
+        import ot
+
+        costs = ot.wasserstein_1d(x @ directions, y @ directions, a, b, p=p)
+    else:  # the k-th point then covers the same quantiles in every direction
+        cuts = np.union1d(np.arange(len(x) + 1) * len(y), np.arange(len(y) + 1) * len(x))
+        ours, theirs = (np.sort(directions.T @ z.T) for z in (x, y))
+        gaps = ours[:, cuts[:-1] // len(y)] - theirs[:, cuts[:-1] // len(x)]
+        costs = np.abs(gaps) ** p @ np.diff(cuts) / cuts[-1]
     return float(costs.mean() ** (1 / p))
 
 
@@ -86,21 +96,48 @@ def sinkhorn_divergence(x: Any, y: Any, a: Any = None, b: Any = None, epsilon: f
 
 
 def _samples(x: Any, y: Any, a: Any, b: Any) -> tuple[Array, Array, Array, Array]:
+    x, a = _sample("x", x, "a", a)
+    y, b = _sample("y", y, "b", b, x.shape[1])
+    return x, y, a, b
+
+
+def _sample(
+    name: str, points: Any, of_weights: str, weights: Any, dim: int | None = None
+) -> tuple[Array, Array]:
     """Checked points and weights that sum to 1, without the points that have none."""
-    x = checks.points("x", x)
-    y = checks.points("y", y, x.shape[1])
-    a, b = checks.weights("a", a, len(x)), checks.weights("b", b, len(y))
-    return x[a > 0], y[b > 0], a[a > 0] / a.sum(), b[b > 0] / b.sum()
+    points = checks.points(name, points, dim)
+    weights = checks.weights(of_weights, weights, len(points))
+    return points if weights.all() else points[weights > 0], weights[weights > 0] / weights.sum()
 
 
-def _discrepancy(
-    total: Callable[..., float], at_zero: float, x: Array, y: Array, a: Array, b: Array
-) -> float:
-    """E k(X, X') + E k(Y, Y') − 2 E k(X, Y), where no point is paired with itself."""
-    if max(a @ a, b @ b) > 1 - 1e-12:
-        raise InputError(f"This distance needs at least 2 points on each side, not {len(x)} and {len(y)}.")
-    within = [(total(z, z, w, w) - at_zero * (w @ w)) / (1 - w @ w) for z, w in ((x, a), (y, b))]
-    return float(sum(within) - 2 * total(x, y, a, b))
+class _Discrepancy:
+    """`sign` × (E k(X, X') + E k(Y, Y') − 2 E k(X, Y)), where no point is paired with itself.
+
+    ``total(x, y, a, b)`` is Σ a_i b_j k(x_i, y_j), and `at_zero` is k(x, x).
+    """
+
+    def __init__(self, total: Callable[..., float], at_zero: float, sign: int, y: Array, b: Array) -> None:
+        self.total, self.at_zero, self.sign = total, at_zero, sign
+        self.y, self.b, self.within = self._merged(y, b)
+
+    def __call__(self, x: Any, a: Any = None) -> float:
+        x, a, within = self._merged(*_sample("x", x, "a", a, self.y.shape[1]))
+        return self.sign * float(within + self.within - 2 * self.total(x, self.y, a, self.b))
+
+    def _merged(self, z: Array, w: Array) -> tuple[Array, Array, float]:
+        """The distinct points, their weights, and E k(Z, Z')."""
+        if (alone := w @ w) > 1 - 1e-12:
+            raise InputError(f"This distance needs at least 2 points on each side, not {len(z)}.")
+        rows, copies = distinct_rows(z)
+        if len(rows) < len(z):
+            z, w = z[rows], np.bincount(copies, w)
+        return z, w, (self._symmetric_total(z, w) - self.at_zero * alone) / (1 - alone)
+
+    def _symmetric_total(self, z: Array, w: Array) -> float:
+        if len(z) < _LEAST_HALVED:
+            return self.total(z, z, w, w)
+        points, weights = np.array_split(z, 2), np.array_split(w, 2)
+        return sum(map(self._symmetric_total, points, weights)) + 2 * self.total(*points, *weights)
 
 
 def _gaussian_total(bandwidth: float, x: Array, y: Array, a: Array, b: Array) -> float:

@@ -57,6 +57,12 @@ def nearest(points: Array, candidates: Array) -> Array:
     return pairwise_distances_argmin(points - centre, candidates - centre)
 
 
+def distinct_rows(x: Array) -> tuple[Array, Array]:
+    """One row for each distinct point, and for each row its point's place among those."""
+    whole = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}")[:, 0]  # far faster than axis=0
+    return np.unique(whole, return_index=True, return_inverse=True)[1:]
+
+
 def total_distance(x: Array, y: Array, a: Array, b: Array) -> float:
     """Σ_ij a_i b_j |x_i − y_j|."""
     if x.shape[1] > _DIRECT_DIM:
@@ -72,12 +78,16 @@ def total_distance(x: Array, y: Array, a: Array, b: Array) -> float:
 
 
 def _total_by_products(x: Array, y: Array, a: Array, b: Array) -> float:
-    x, y = x - y.mean(axis=0), y - y.mean(axis=0)
+    centre = y[:: 1 + len(y) // 32].mean(axis=0)
+    x, y = x - centre, y - centre
     total, lengths, height = 0.0, np.einsum("ij,ij->i", y, y), max(1, _BLOCK // len(y))
     for lo in range(0, len(x), height):
         part = x[lo : lo + height]
-        squares = np.einsum("ij,ij->i", part, part)[:, None] + lengths - 2 * (part @ y.T)
-        total += a[lo : lo + height] @ np.sqrt(np.maximum(squares, 0)) @ b
+        squares = part @ y.T
+        squares *= -2
+        squares += lengths
+        squares += np.einsum("ij,ij->i", part, part)[:, None]
+        total += a[lo : lo + height] @ np.sqrt(np.maximum(squares, 0, out=squares), out=squares) @ b
     return float(total)
 
 

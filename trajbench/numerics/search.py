@@ -16,7 +16,7 @@ from trajbench.numerics.threads import run_pieces, serial_blas
 
 EXACT_POINTS = 32_768
 _LEAF, _LANES = 64, width(16)
-_BOX_AXES = 8
+_BOX_AXES, _MOST_TURNED = 8, 200
 _FAR = 1e15  # where the places that fill up the last leaf lie
 
 
@@ -27,7 +27,7 @@ def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array
             x[:: 1 + len(x) // 256], axis=0
         )  # an outlier would cost the others their digits
         centred /= np.abs(centred).max() or 1.0
-        turned = (centred @ np.linalg.eigh(centred.T @ centred)[1][:, ::-1]).astype(np.float32)
+        turned = _turned(centred).astype(np.float32)
     del centred
     order = leaf_order(turned[:, :_BOX_AXES].T.copy(), _LEAF)
     turned, n_leaves = turned[order], -(-len(x) // _LEAF)
@@ -46,6 +46,16 @@ def nearest_others(x: Array, k: int, groups: Array | None = None) -> tuple[Array
     rows, distances = np.empty_like(found), np.empty(found.shape)
     run_pieces(lambda _, lo, hi: _measure(x, order, found, rows, distances, lo, hi), len(x), k * x.shape[1])
     return rows, distances
+
+
+def _turned(x: Array) -> Array:
+    """The same distances, with most of the spread on the first axes."""
+    if x.shape[1] <= _MOST_TURNED:
+        return x @ np.linalg.eigh(x.T @ x)[1][:, ::-1]
+    axes = np.random.default_rng(0).standard_normal((x.shape[1], _BOX_AXES))
+    for _ in range(3):
+        axes = np.linalg.qr(x.T @ (x @ axes))[0]
+    return np.hstack([along := x @ axes, x - along @ axes.T])
 
 
 def leaf_order(axes: Array, leaf: int) -> Array:
