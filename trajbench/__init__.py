@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trajbench.harness.ranking import leaderboard
     from trajbench.harness.resampling import contrast, fate_intervals
     from trajbench.harness.run import run
+    from trajbench.harness.scores import Metric
     from trajbench.harness.statistics import intervals, paired
     from trajbench.harness.store import load_results
     from trajbench.harness.twins import twins
@@ -40,6 +41,7 @@ __all__ = [
     "Fit",
     "InputError",
     "Limits",
+    "Metric",
     "NotConverged",
     "NotOffered",
     "Priors",
@@ -91,6 +93,7 @@ _HOMES = {
     "harness.resampling": ("contrast", "fate_intervals"),
     "io.datasets": ("dataset",),
     "harness.run": ("run",),
+    "harness.scores": ("Metric",),
     "harness.statistics": ("intervals", "paired"),
     "harness.store": ("load_results",),
     "harness.twins": ("twins",),

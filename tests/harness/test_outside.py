@@ -44,6 +44,33 @@ def test_the_three_examples_run_without_editing_trajbench(tmp_path):
     assert scores.loc["neighbour-shift", "drift_cosine"] > 0.3
     # With equal snapshots, a matching is exact transport by another route.
     np.testing.assert_allclose(scores.loc["matching"], scores.loc["exact-ot"], atol=1e-9)
+    spread = results["value"].sel(scenario="tilted_wells", metric="spread_error", seed=0).to_pandas()
+    assert spread["oracle"] < 0.05 < 0.3 < spread["random"]
+    assert np.isnan(spread["neighbour-shift"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('metrics = ["mine:bare"]', "must be a Metric with a function"),
+        ('metrics = ["mine:fate_tv"]', "Another metric is called 'fate_tv'"),
+        ('metrics = ["mine:bar"]', "Did you mean 'bare'"),
+        ('metrics = ["misspelt:it"]', "Did you mean 'fates'"),
+        ('metrics = ["nowhere:it"]', "Cannot import the metric"),
+        ('scenarios = ["mine:bare"]', "Scenario in mine"),
+    ],
+)
+def test_a_bad_outside_metric_or_scenario_is_named(line, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    head = "import trajbench as tb\n"
+    (tmp_path / "mine.py").write_text(
+        f"{head}bare = tb.Metric('')\nfate_tv = tb.Metric('', output='fates', function=min)"
+    )
+    (tmp_path / "misspelt.py").write_text(f"{head}it = tb.Metric('', output='fate', function=min)")
+    scenarios = "" if line.startswith("scenarios") else 'scenarios = ["ou"]'
+    (tmp_path / "suite.toml").write_text(f'estimators = ["wot"]\n{scenarios}\n{line}')
+    with pytest.raises(tb.InputError, match=message):
+        tb.run(tmp_path / "suite.toml")
 
 
 @pytest.fixture(scope="module")

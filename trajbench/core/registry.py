@@ -143,7 +143,8 @@ def estimator(name: str, /, **settings: Any) -> "Estimator":
     if home := _BUILT_IN.get(name) or PEERS.get(name):
         found = resolve_name(f"trajbench.estimators.{home}")
     elif name in estimator_names() or (":" in str(name) and not name.startswith("peer:")):
-        found = _registered.get(name) or _outside(name, _entry_points().get(name, name))
+        base = resolve_name("trajbench.estimators.base:Estimator")
+        found = _registered.get(name) or outside(name, base, _entry_points().get(name))
     else:
         raise unknown_name("estimator", name, [*estimator_names(), *PEERS])
     return getattr(found, "from_settings" if isinstance(found, type) else "with_settings")(**settings)
@@ -157,14 +158,14 @@ def _entry_points() -> dict[str, str]:
     return {point.name: f"{point.module}:{point.attr}" for point in points if point.name != "oracle"}
 
 
-def _outside(name: str, home: str) -> Any:
-    """An Estimator class, or an instance of one."""
-    base = resolve_name("trajbench.estimators.base:Estimator")
-    module_name, _, attribute = home.partition(":")
+def outside(name: str, base: type, home: str | None = None) -> Any:
+    """The instance or subclass of `base` at ``module:attribute``, which is `home` or else the name."""
+    (module_name, _, attribute), kind = (home or name).partition(":"), base.__name__
     try:
         module = import_module(module_name)
     except Exception as error:
-        raise InputError(f"Cannot import the estimator {name!r}: {type(error).__name__}: {error}") from error
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"Cannot import the {kind.lower()} {name!r}: {cause}") from error
     members = {
         key: value
         for key, value in vars(module).items()
@@ -172,7 +173,7 @@ def _outside(name: str, home: str) -> Any:
         or (isinstance(value, type) and issubclass(value, base) and value is not base)
     }
     if attribute not in members:
-        raise unknown_name(f"Estimator in {module_name}", attribute, members)
+        raise unknown_name(f"{kind} in {module_name}", attribute, members)
     return members[attribute]
 
 
@@ -186,8 +187,15 @@ def scenario_names() -> list[str]:
     return list(scenarios())
 
 
-def simulate(name: str, /, rng: "Seed" = None, **changes: Any) -> "Simulation":
-    """Simulate the scenario called `name`. Keywords such as `n_times`, `n_cells` or `sigma` change it."""
+def scenario(name: str) -> Any:
+    """The scenario called `name`, or the one at ``module:attribute``."""
+    if ":" in str(name):
+        return outside(name, resolve_name("trajbench.simulators:Scenario"))
     if name not in scenarios():
         raise unknown_name("scenario", name, scenarios())
-    return scenarios()[name].changed(**changes).simulate(rng)
+    return scenarios()[name]
+
+
+def simulate(name: str, /, rng: "Seed" = None, **changes: Any) -> "Simulation":
+    """Simulate the scenario called `name`. Keywords such as `n_times`, `n_cells` or `sigma` change it."""
+    return scenario(name).changed(**changes).simulate(rng)

@@ -10,6 +10,7 @@ from trajbench.core.errors import InputError
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Matrix
 from trajbench.fits.gene_map import gene_columns
+from trajbench.numerics.clustering import summing
 from trajbench.numerics.preprocessing import log_normalised
 
 _BANDWIDTH = 0.08
@@ -29,7 +30,7 @@ def drivers(data: Snapshots, fates: pd.DataFrame, used: Array) -> pd.DataFrame:
     levels, chances, sizes = levels[used], fates.to_numpy()[used], np.bincount(groups)[:, None]
     if (freedom := len(groups) - len(sizes) - 1) < 1:
         raise InputError(f"Driver genes need at least {len(sizes) + 2} cells, but there are {len(groups)}.")
-    merge = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    merge = summing(groups)
     chances = chances - (merge @ chances / sizes)[groups]
     sums, squares = sparse.csr_array(merge @ levels).toarray(), (levels**2).sum(axis=0)
     left = squares - (sums**2 / sizes).sum(axis=0)

@@ -15,7 +15,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator
 from trajbench.fits.terminal import TerminalStates
-from trajbench.harness.cases import Case, Source, Trial, stream
+from trajbench.harness.cases import Case, Known, Source, Trial, stream
 from trajbench.harness.scores import Reference
 from trajbench.numerics.preprocessing import principal_axes
 from trajbench.numerics.sampling import spread_rows
@@ -73,25 +73,23 @@ class AllCells:
     def _case(self, seeds: int) -> Case:
         """Each trial scores a random half of the clones, and of the ordered cells."""
         data, (clones, said), trials = self.data, self._clone_fates(), []
-        ordered = None if self.ranks is None else np.flatnonzero(~np.isnan(self.ranks))
-        fates = list(self.priors.terminal or ())
+        oracle = Known(
+            fates=None if clones is None else clones.reindex(range(len(data))), pseudotime=self.ranks
+        )
+        ranks, fates = np.zeros(0) if self.ranks is None else self.ranks, list(self.priors.terminal or ())
+        ordered = np.flatnonzero(~np.isnan(ranks))
+        ends = [np.flatnonzero(ranks == end(ranks)) for end in (np.nanmin, np.nanmax) if len(ordered)]
         for seed in range(seeds):
             rng, pieces = np.random.default_rng(stream(seed, "reference")), dict[str, Any]()
             if clones is not None:
                 names = np.asarray(data.clones)[clones.index]
                 half = rng.permutation(distinct := np.unique(names))[: len(distinct) // 2]
                 pieces["clone_fates"] = clones[np.isin(names, half)]
-            if ordered is not None and self.ranks is not None:
-                stages = [
-                    ordered[self.ranks[ordered] == end]
-                    for end in (np.nanmin(self.ranks), np.nanmax(self.ranks))
-                ]
-                rows = np.union1d(
-                    rng.permutation(ordered)[: len(ordered) // 2], list(map(rng.choice, stages))
-                )
-                pieces |= {"ordered_cells": rows, "hidden_time": self.ranks[rows]}
+            if ends:
+                rows = np.union1d(rng.permutation(ordered)[: len(ordered) // 2], list(map(rng.choice, ends)))
+                pieces |= {"ordered_cells": rows, "hidden_time": ranks[rows]}
             reference = Reference(n_draws=0, n_transport=0, compared=(*self.compared, fates), **pieces)
-            trials.append(Trial(seed, reference, _Known(clones, self.ranks, len(data))))
+            trials.append(Trial(seed, reference, oracle))
         shown = data.replace(x=data.x, clones=None, copy=False)
         if not data.x_is_given:
             shown, said = shown.made_by(data.preprocessing), f"{said} Preprocessing: {data.preprocessing}."
@@ -114,27 +112,6 @@ class AllCells:
         ends = pd.DataFrame(states.indicators(data.x[late]), data.clones[late], states.names)
         shares = ends.groupby(level=0).mean().loc[data.clones[early]].set_axis(early)
         return shares, f" {len(early):,} cells in {n_clones:,} clones have late sisters."
-
-
-@dataclass(frozen=True, eq=False)
-class _Known:
-    """The floor: each clone's own shares, and the order itself."""
-
-    clones: pd.DataFrame | None
-    ranks: Array | None
-    n_cells: int
-    saw_times = False
-
-    @property
-    def offers(self) -> set[str]:
-        return {name for name, v in (("fates", self.clones), ("pseudotime", self.ranks)) if v is not None}
-
-    def fates(self) -> Any:
-        assert self.clones is not None
-        return self.clones.reindex(range(self.n_cells))
-
-    def pseudotime(self) -> Any:
-        return self.ranks
 
 
 def _ranks(data: Snapshots, order: Any) -> Array:

@@ -17,8 +17,7 @@ class Budget:
     """
 
     def __init__(self, seconds: float) -> None:
-        self.seconds = seconds if seconds == math.inf else checks.positive("budget", seconds)
-        self._end, self._allowed = monotonic() + self.seconds, dict[str, float]()
+        self._end, self._allowed = monotonic() + checks.positive("budget", seconds), dict[str, float]()
 
     @staticmethod
     def turn(estimator: Estimator) -> tuple[bool, float, bool]:

@@ -28,6 +28,25 @@ class Trial:
     oracle: Any
 
 
+class Known:
+    """An oracle whose answers are given by name, such as `fates`. It does not offer one that is None."""
+
+    velocity_kind, saw_times = "drift", False
+
+    def __init__(self, **answers: Any) -> None:
+        self.answers = {output: answer for output, answer in answers.items() if answer is not None}
+        self.offers = frozenset(self.answers)
+
+    def fates(self) -> Any:
+        return self.answers["fates"]
+
+    def velocity(self) -> Any:
+        return self.answers["velocity"]
+
+    def pseudotime(self) -> Any:
+        return self.answers["pseudotime"]
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """A data set that each estimator is fitted to once. With `families`, only those and the controls are."""

@@ -11,7 +11,6 @@ from trajbench.core.errors import InputError, TrajbenchError
 from trajbench.harness import baseline
 from trajbench.harness.baseline import Score
 from trajbench.harness.runner import Options, Runner
-from trajbench.harness.scores import METRICS
 from trajbench.harness.suite import Suite
 from trajbench.harness.tasks import Record
 
@@ -73,7 +72,7 @@ def update(suite: Suite, path: Path, options: Options) -> int:
     measured = [
         Score.of(
             (label, scenario, metric),
-            METRICS[metric].higher_is_better,
+            suite.metrics[metric].higher_is_better,
             np.array([record.scores[metric] for record in records]),
             suite.seeds,
         )

@@ -11,7 +11,7 @@ import xarray as xr
 from trajbench import __version__
 from trajbench.estimators.base import Estimator
 from trajbench.harness.cases import ORACLE
-from trajbench.harness.scores import METRICS
+from trajbench.harness.scores import METRICS, Metric
 from trajbench.harness.tasks import PICTURES, Record
 
 FORMAT_VERSION = 2
@@ -32,6 +32,7 @@ def collect(
     notes: Mapping[str, str],
     sweeps: Mapping[str, tuple[str, str, str]] = {},
     tuning: Mapping[str, str] = {},
+    metrics: Mapping[str, Metric] = METRICS,
     **attributes: str,
 ) -> xr.Dataset:
     """Lay out one record for each scenario, estimator and seed. `docs/results.md` lists the variables.
@@ -40,7 +41,7 @@ def collect(
     """
     labels, seeds = [*estimators, ORACLE], sorted({seed for _, _, seed in records})
     scored = {name for record in records.values() for name in record.scores}
-    names = [name for name in METRICS if name in scored]
+    names = [name for name in metrics if name in scored]
     ordered = [records[scenario, label, seed] for scenario in notes for label in labels for seed in seeds]
     shape = (len(notes), len(labels), len(seeds))
     values = np.array([[record.scores.get(name, np.nan) for name in names] for record in ordered])
@@ -50,7 +51,7 @@ def collect(
         return "estimator", [*map(fact, estimators.values()), oracle]
 
     def about_metrics(fact: str, dtype: type) -> tuple[str, np.ndarray]:
-        return "metric", np.array([getattr(METRICS[metric], fact) for metric in names], dtype)
+        return "metric", np.array([getattr(metrics[metric], fact) for metric in names], dtype)
 
     results = xr.Dataset(
         {

@@ -70,8 +70,8 @@ def run(
         tuned, said = tuning.choose(runner, planned.sources(tuning.seeds, RANKED), planned.estimators)
         records, notes = runner.run(sources, methods | tuned)
     sweeps = {label: variant.point for label, variant in planned.scenarios.items()}
-    about = {"kind": "simulated", "name": planned.name, "title": planned.title}
-    results = collect(records, methods | tuned, notes, sweeps, said, **about)
+    about: dict[str, Any] = {"kind": "simulated", "name": planned.name, "title": planned.title}
+    results = collect(records, methods | tuned, notes, sweeps, said, planned.metrics, **about)
     if folder:
         store.save(results, folder, overwrite)
     return results

@@ -1,25 +1,38 @@
 """Which scores exist, and how an answer is held against a reference to get them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from trajbench import metrics
+from trajbench.core.errors import unknown_name
 from trajbench.core.types import Array
 from trajbench.harness.space import SpaceReference
+from trajbench.metrics.laws import energy_from
 
 _PICTURED_PATHS, _PICTURED_STEPS, _PICTURED_CELLS = 60, 50, 400
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A score. Only `ranked` ones order the leaderboard; the others are reported because papers do."""
+    """A score. Only `ranked` ones order the leaderboard; the others are reported because papers do.
+
+    One of your own has a ``function(answer, reference, rng)``, which is called for each fit that offers
+    `output`. It returns a number, or None where the reference lacks what it needs.
+    """
 
     title: str
     ranked: bool = False
     higher_is_better: bool = False
+    output: str = ""
+    function: Callable[[Any, "Reference", np.random.Generator], float | None] | None = None
+
+    def __post_init__(self) -> None:
+        if self.function is not None and self.output not in _SCORERS:
+            raise unknown_name("output to score", self.output, _SCORERS)
 
 
 METRICS = {
@@ -92,7 +105,12 @@ class Reference:
     gene_velocity: Array | None = None
     growth: Array | None = None
     space: SpaceReference | None = None
-    wanted: Collection[str] = tuple(METRICS)
+    wanted: Mapping[str, Metric] = field(default_factory=METRICS.copy)
+
+    @cached_property
+    def energy_at(self) -> dict[float, Callable[[Array], float]]:
+        """The distance from each true sample. The oracle is scored first, so this is made once for a case."""
+        return {t: energy_from(true) for samples in self.laws.values() for t, true in samples.items()}
 
 
 def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> dict[str, float]:
@@ -104,16 +122,21 @@ def score(answer: Any, reference: Reference, seed: np.random.SeedSequence) -> di
     for output, scorer in _SCORERS.items():
         if output in answer.offers:
             scores |= scorer(answer, reference, np.random.default_rng(seed))
+    for name, metric in reference.wanted.items():
+        if metric.function is not None and metric.output in answer.offers:
+            value = metric.function(answer, reference, np.random.default_rng(seed))
+            scores |= {} if value is None else {name: float(value)}
     return {name: value for name, value in scores.items() if name in reference.wanted}
 
 
 def _laws(answer: Any, reference: Reference, rng: np.random.Generator) -> dict[str, float]:
     scores, n = {}, reference.n_transport
     for kind, samples in reference.laws.items():
-        pairs = [(answer.marginal(t, reference.n_draws, rng), true) for t, true in samples.items()]
-        scores[f"{kind}_energy"] = float(np.mean([metrics.energy(x, y) for x, y in pairs]))
+        drawn = {t: answer.marginal(t, reference.n_draws, rng) for t in samples}
+        scores[f"{kind}_energy"] = float(np.mean([reference.energy_at[t](x) for t, x in drawn.items()]))
         for p in [p for p in (1, 2) if f"{kind}_w{p}" in reference.wanted]:
-            scores[f"{kind}_w{p}"] = float(np.mean([metrics.wasserstein(x[:n], y[:n], p) for x, y in pairs]))
+            distances = [metrics.wasserstein(x[:n], samples[t][:n], p) for t, x in drawn.items()]
+            scores[f"{kind}_w{p}"] = float(np.mean(distances))
     return scores
 
 

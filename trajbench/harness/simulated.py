@@ -1,6 +1,6 @@
 """Cases from simulations."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.truth import Simulation, Truth
 from trajbench.core.types import Array
 from trajbench.harness.cases import Case, Trial, stream
-from trajbench.harness.scores import Reference
+from trajbench.harness.scores import Metric, Reference
 from trajbench.harness.space import SpaceReference
 
 _N_DRAWS, _N_PATHS, _N_TRANSPORT = 2000, 1000, 250
@@ -20,7 +20,7 @@ _SCORED_TIMES = 6
 def simulated_case(
     simulate: Callable[[int], Simulation],
     seed: int,
-    metrics: Collection[str],
+    metrics: Mapping[str, Metric],
     families: Collection[str] | None = None,
 ) -> Case:
     simulation = simulate(seed)
@@ -30,7 +30,7 @@ def simulated_case(
     return Case(simulation.identifies, simulation.data, simulation.priors, [trial], families)
 
 
-def _reference(simulation: Simulation, seed: int, metrics: Collection[str]) -> Reference:
+def _reference(simulation: Simulation, seed: int, metrics: Mapping[str, Metric]) -> Reference:
     truth, times = simulation.truth, simulation.data.times
     rng = np.random.default_rng(stream(seed, "reference"))
     terminal, drift = list((simulation.priors.terminal or {}).values()), truth.velocity()

@@ -17,7 +17,7 @@ from trajbench.harness import suite_file
 from trajbench.harness.cases import Source
 from trajbench.harness.command import Command
 from trajbench.harness.entrants import Estimators, check_label, labelled
-from trajbench.harness.scores import METRICS
+from trajbench.harness.scores import METRICS, Metric
 from trajbench.harness.simulated import simulated_case
 from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SlowEntry, SuiteFile, key_of
 from trajbench.harness.tuning import Space, Tuning
@@ -44,12 +44,12 @@ class Suite:
     scenarios: Mapping[str, Variant]
     estimators: Mapping[str, Estimator]
     seeds: int
-    metrics: tuple[str, ...]
+    metrics: Mapping[str, Metric]
     limits: Limits
     tuning: Tuning = field(default_factory=Tuning)
     slow: SlowEntry = field(default_factory=SlowEntry)
 
-    def sources(self, seeds: Sequence[int], metrics: Sequence[str] | None = None) -> list[Source]:
+    def sources(self, seeds: Sequence[int], metrics: Mapping[str, Metric] | None = None) -> list[Source]:
         return [
             Source(
                 label,
@@ -124,7 +124,7 @@ def _chosen(chosen: Scenarios, known: Mapping[str, Variant], sweep: Mapping[str,
         return variants
     for name in [chosen] if isinstance(chosen, str) else chosen:
         found = {label: v for label, v in known.items() if name in (label, v.point[0])}
-        if not found and name not in registry.scenario_names():
+        if not found and ":" not in name and name not in registry.scenario_names():
             raise unknown_name("scenario", name, [*known, *registry.scenario_names()])
         variants |= found or dict(_variants(ScenarioEntry(name=name), sweep))
     return variants
@@ -132,13 +132,12 @@ def _chosen(chosen: Scenarios, known: Mapping[str, Variant], sweep: Mapping[str,
 
 def _variants(entry: ScenarioEntry, sweep: Mapping[str, Any]) -> Iterator[tuple[str, Variant]]:
     """The scenario itself, or else a copy for each level of each setting swept, one setting at a time."""
-    if entry.name not in registry.scenarios():
-        raise unknown_name("scenario", entry.name, registry.scenarios())
-    base, sweep = entry.label or entry.name, sweep if entry.sweep is None else entry.sweep
+    named = registry.scenario(entry.name)
+    base, sweep = entry.label or entry.name.rpartition(":")[2], sweep if entry.sweep is None else entry.sweep
     for change in [{key: level} for key, levels in sweep.items() for level in levels] or [{}]:
         key, level = next(((key, str(level)) for key, level in change.items()), ("", ""))
         try:
-            scenario = registry.scenarios()[entry.name].changed(**entry.settings | change)
+            scenario = named.changed(**entry.settings | change)
             scenario.check()
         except (TypeError, ValueError, AttributeError) as error:  # a value of a kind that no check expects
             raise InputError(f"With the sweep {key} = {level}: {error}" if key else str(error)) from error
@@ -193,9 +192,13 @@ class _Reader:
             return Command(name=entry.name, folder=folder, **{"writes": (), **facts})
         if facts:
             raise InputError(f"Only a command has {next(iter(facts))}. Add a command, or remove that key.")
-        if ":" in entry.name and str(folder) not in sys.path:
-            sys.path.append(str(folder))  # a module beside the file
+        self._look_beside(entry.name)
         return registry.estimator(entry.name, **entry.settings)
+
+    def _look_beside(self, name: str) -> None:
+        """A name such as ``module:Class`` may be of a module in the file's folder."""
+        if ":" in name and (folder := str(self.path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)
 
     def tuning(self) -> Tuning:
         given, asked = self.file.tuning, any(entry.tune for entry in self.file.estimators or ())
@@ -209,6 +212,7 @@ class _Reader:
         made: dict[str, Variant] = {}
         for k, entry in enumerate(self.file.scenarios):
             with self._at("scenarios", k):
+                self._look_beside(entry.name)
                 for family in entry.families or ():
                     if family not in (known := self._families()):
                         raise unknown_name("family", family, known)
@@ -235,9 +239,20 @@ class _Reader:
             return Limits(**self.file.limits.model_dump(exclude_none=True))
         return Limits()
 
-    def metrics(self) -> tuple[str, ...]:
-        for k, name in enumerate(self.file.metrics or ()):
+    def metrics(self) -> dict[str, Metric]:
+        """The built-in ones in their usual order, and then the user's own."""
+        names = self.file.metrics or list(METRICS)
+        made = {name: metric for name, metric in METRICS.items() if name in names}
+        for k, name in enumerate(names):
             with self._at("metrics", k):
-                if name not in METRICS:
+                if ":" in name:
+                    self._look_beside(name)
+                    metric, label = registry.outside(name, Metric), name.rpartition(":")[2]
+                    if label in METRICS | made:
+                        raise InputError(f"Another metric is called {label!r}. Rename this one.")
+                    if getattr(metric, "function", None) is None:
+                        raise InputError(f"{name} must be a Metric with a function.")
+                    made[label] = metric
+                elif name not in METRICS:
                     raise unknown_name("metric", name, METRICS)
-        return tuple(name for name in METRICS if name in (self.file.metrics or METRICS))
+        return made

@@ -16,7 +16,7 @@ from trajbench.harness.runner import Runner
 from trajbench.harness.scores import METRICS
 
 FIRST_SEED = 10**9  # far past any that a suite can score
-RANKED = tuple(name for name, metric in METRICS.items() if metric.ranked)
+RANKED = {name: metric for name, metric in METRICS.items() if metric.ranked}
 
 
 @dataclass(frozen=True)

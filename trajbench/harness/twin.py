@@ -1,9 +1,7 @@
 """A twin: a known process that is fitted to a user's time course, and the experiments that it gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,7 @@ from trajbench.estimators.base import Estimator
 from trajbench.fits.decoded import LinearCoder
 from trajbench.fits.dynamics import Dynamics
 from trajbench.fits.terminal import TerminalStates
-from trajbench.harness.cases import Case, Trial, stream
+from trajbench.harness.cases import Case, Known, Trial, stream
 from trajbench.harness.scores import Reference
 from trajbench.numerics.distances import nearest
 from trajbench.numerics.sampling import spread_rows, thin
@@ -77,7 +75,7 @@ class Twin:
         reference = Reference(n_draws=0, n_transport=0, fates=true, scored_cells=scored, drift=drift)
         note = f"{len(cells):,} cells at {len(sizes)} times from {self.name}, σ = {self.fit.sigma:.3g}."
         data = cells.replace(x=self.coder.decode(cells.x) + noise)
-        return Case(note, data, priors, [Trial(seed, reference, _Again(again, drift))])
+        return Case(note, data, priors, [Trial(seed, reference, Known(fates=again, velocity=drift))])
 
     def _rates(self, x: Array, _: float = 0.0) -> Array:
         return self.priors.growth[nearest(x, self.cells.x)]
@@ -122,18 +120,3 @@ class Twin:
             lambda x, t: self.process.chances(states, _REPEATS, rng, False, x, t)
         )
         return pd.DataFrame(table, np.flatnonzero(scored), states.names).reindex(range(len(cells)))
-
-
-@dataclass(frozen=True, eq=False)
-class _Again:
-    """The floor: fates from a second simulation, and the drift itself."""
-
-    table: Any
-    drift: Array
-    offers, velocity_kind = frozenset({"fates", "velocity"}), "drift"
-
-    def fates(self) -> Any:
-        return self.table
-
-    def velocity(self) -> Array:
-        return self.drift

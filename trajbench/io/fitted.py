@@ -1,6 +1,7 @@
 """A fit's answers in an AnnData, under the keys that scanpy, scVelo and CellRank read."""
 
 import warnings
+from functools import cache
 from typing import Any
 
 import anndata
@@ -45,8 +46,9 @@ def to_anndata(fit: Fit, base: Any = None) -> Any:
     basis = "trajbench" if is_taken else "pca"
     if f"X_{basis}" not in adata.obsm:
         put("obsm", f"X_{basis}", data.x.copy())
-    neighbours = Neighbours.of(reduced(data.x, _COMPONENTS), _NEIGHBOURS)
+    search = cache(lambda: Neighbours.of(reduced(data.x, _COMPONENTS), _NEIGHBOURS))
     if "connectivities" not in adata.obsp:
+        neighbours = search()
         put("obsp", "connectivities", sparse.csr_matrix(neighbours.fuzzy()))
         put("obsp", "distances", sparse.csr_matrix(neighbours.directed(neighbours.distances)))
         settings = {"n_neighbors": neighbours.rows.shape[1] + 1, "method": "umap", "use_rep": f"X_{basis}"}
@@ -72,7 +74,7 @@ def to_anndata(fit: Fit, base: Any = None) -> Any:
         planes = [plane for plane in planes if plane != basis]
         put("obsm", f"velocity_{basis}", velocity := fit.velocity())
         if planes:
-            carry = embedding_map(data.x, velocity, neighbours)
+            carry = embedding_map(data.x, velocity, search())
         for plane in planes:
             put(
                 "obsm",
@@ -87,7 +89,7 @@ def to_anndata(fit: Fit, base: Any = None) -> Any:
         drawn = [*adata.uns.get("velocity_params", {}).get("embeddings", ()), "aligned"]
         put("uns", "velocity_params", {"embeddings": drawn, "mode": fit.name})
     if "gene_velocity" in fit.offers and data.spliced is not None:
-        for place, key, value in _gene_tables(fit, adata, neighbours):
+        for place, key, value in _gene_tables(fit, adata, search()):
             put(place, key, value)
     adata.uns["trajbench_fit"] = {
         "format_version": FORMAT_VERSION,

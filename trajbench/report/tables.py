@@ -188,12 +188,8 @@ def remarks(results: xr.Dataset) -> list[str]:
             f"Uninformative, and not ranked: {metric} on {_some(rows['scenario'])}. The best control is "
             "within three standard errors of the floor."
         )
-    skills = results["skill"].isel(estimator=~results["family"].isin(["controls", ORACLE]).values)
-    best = skills.where(results["ranked"]).mean("seed").mean("scenario").to_series().groupby("metric").max()
-    if results.attrs["kind"] == "measured" and (best <= 0).any():
-        lines.append(
-            f"No method beats the best control on {_some(best.index[best <= 0])}, whatever its rank."
-        )
+    if results.attrs["kind"] == "measured" and (unbeaten := _unbeaten(results)):
+        lines.append(f"No method beats the best control on {_some(unbeaten)}, whatever its rank.")
     causes = defaultdict(list)
     for t in troubles(results):
         causes[f"{t.status} on {t.scenarios}. {t.message}"].append(t.estimator)
@@ -201,6 +197,13 @@ def remarks(results: xr.Dataset) -> list[str]:
         causes[f"left out. {reason}"].append(name)
     lines += [f"{', '.join(names)}: {cause}" for cause, names in causes.items()]
     return lines + [_OURS.format(name) for name in _own_methods(results)]
+
+
+def _unbeaten(results: xr.Dataset) -> list[str]:
+    """The ranked metrics on which no method has a mean skill above 0."""
+    skills = results["skill"].isel(estimator=~results["family"].isin(["controls", ORACLE]).values)
+    best = skills.where(results["ranked"]).mean("seed").mean("scenario").to_series().groupby("metric").max()
+    return list(best.index[best <= 0])
 
 
 def _own_methods(results: xr.Dataset) -> list[str]:
