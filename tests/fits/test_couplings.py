@@ -96,3 +96,13 @@ def test_states_are_found_when_none_are_given():
     assert tb.estimator("exact-ot").fit(data, tb.Priors(n_states=2)).fates().shape == (120, 2)
     labelled = data.replace(labels=["stem"] * 60 + ["a"] * 20 + ["b"] * 40)
     assert tb.estimator("exact-ot").fit(labelled).fates().sum().to_dict() == pytest.approx({"a": 40, "b": 80})
+
+
+@pytest.mark.parametrize("off_the_sheet", [0.0, 1.0])
+def test_among_many_features_a_bridge_has_noise_only_where_the_cells_vary(off_the_sheet):
+    rng, scales = np.random.default_rng(0), np.where(np.arange(60) < 2, 1.0, off_the_sheet)
+    turn = np.linalg.qr(rng.normal(size=(60, 60)))[0]
+    data = course([rng.normal(size=(300, 60)) * scales @ turn for _ in range(2)])
+    paths = tb.estimator("entropic-ot").fit(data, tb.Priors(sigma=2.0)).paths([0, 0.5, 1], 4000, rng=0)
+    noise = (paths[:, 1] - paths[:, ::2].mean(axis=1)) @ turn.T
+    np.testing.assert_allclose(noise.std(axis=0), scales, atol=0.05)  # σ √(Δt / 4) is 1

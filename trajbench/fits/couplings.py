@@ -14,9 +14,11 @@ from trajbench.fits.masses import Masses, interval_of
 from trajbench.fits.terminal import TerminalStates
 from trajbench.numerics.distances import nearest
 from trajbench.numerics.plans import Plan
-from trajbench.numerics.sampling import resample
+from trajbench.numerics.sampling import resample, spread_rows
 
 COUPLING_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass"})
+_MANY_FEATURES, _SHEET_CELLS = 50, 1000
+_FLAT = 0.1  # of the variance in the middle of a bridge
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,4 +162,22 @@ class Couplings:
             return ends
         fraction = (t - now) / (end - now)
         spread = self.sigma * np.sqrt((end - now) * fraction * (1 - fraction))
-        return x + fraction * (ends - x) + spread * rng.standard_normal(x.shape)
+        line = x + fraction * (ends - x)
+        if self._sheet is None:
+            return line + spread * rng.standard_normal(x.shape)
+        return line + spread * rng.standard_normal((len(x), len(self._sheet))) @ self._sheet
+
+    @cached_property
+    def _sheet(self) -> Array | None:
+        """Among many features, the axes along which the cells are not flat, unless they are all of them.
+
+        Noise in thousands of directions in which no cell moves would carry each bridge far from the data.
+        """
+        if not self.sigma or self.data.dim <= _MANY_FEATURES:
+            return None
+        cells = self.data.x[spread_rows(len(self.data), _SHEET_CELLS)]
+        _, spreads, axes = np.linalg.svd(
+            (cells - cells.mean(axis=0)) / len(cells) ** 0.5, full_matrices=False
+        )
+        is_flat = spreads**2 < _FLAT * self.sigma**2 * self.gaps.mean() / 4
+        return axes[~is_flat] if is_flat[: len(cells) - 1].any() else None
