@@ -6,9 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from trajbench.core.types import Array
+from trajbench.numerics.lanes import load, store, width
 from trajbench.numerics.simd import kernel, log_positive
 
 _WIDTH, _DEPTH = 32, 7
+_LANES = width(_WIDTH)
 
 
 def row_totals(matrix: Any) -> Array:
@@ -96,14 +98,34 @@ def leading_axes(matrix: Any, mean: Array, n: int) -> Array:
 
     Axes that stand out are exact to single precision. Those among the noise have nearly the most variance.
     """
-    single = sparse.csr_array((matrix.data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
-    block, blocks, images = np.random.default_rng(0).standard_normal((len(mean), _WIDTH)), list[Array](), []
+    block, basis, images = (
+        np.random.default_rng(0).standard_normal((len(mean), _WIDTH)),
+        np.empty((len(mean), 0)),
+        [],
+    )
     for _ in range(_DEPTH):
-        blocks.append(block := linalg.qr(np.hstack([*blocks, block]), mode="economic")[0][:, -_WIDTH:])
-        scores = single @ block.astype(np.float32) - (mean @ block).astype(np.float32)
-        images.append(block := single.T @ scores - np.outer(mean, scores.sum(axis=0, dtype=float)))
-    basis = np.hstack(blocks)
+        for _ in range(2):  # once would not do where the matrix has few axes
+            block = linalg.qr(block - basis @ (basis.T @ block), mode="economic", check_finite=False)[0]
+        basis, image = np.hstack([basis, block]), np.zeros((len(mean) + 1, _WIDTH), np.float32)
+        centred = np.vstack([block, -mean @ block]).astype(np.float32, order="C")
+        _add_gram_products(matrix.indptr, _unsigned(matrix.indices), matrix.data, centred, image)
+        images.append(block := image[:-1] - np.outer(mean, image[-1]))
     return basis @ linalg.eigh(basis.T @ np.hstack(images))[1][:, : -n - 1 : -1]
+
+
+@kernel
+def _add_gram_products(starts: Array, columns: Array, values: Array, block: Array, out: Array) -> None:
+    """out += Aᵀ A block, reading each row once. A is the matrix with a last column of ones."""
+    last = (len(block) - 1) * _WIDTH
+    for i in range(len(starts) - 1):
+        given, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+        scores = load(block, last, _LANES)
+        for k in range(len(at)):
+            scores = scores + load(block, np.intp(at[k]) * _WIDTH, _LANES) * given[k]
+        for k in range(len(at)):
+            place = np.intp(at[k]) * _WIDTH
+            store(out, place, load(out, place, _LANES) + scores * given[k])
+        store(out, last, load(out, last, _LANES) + scores)
 
 
 def _unsigned(indices: Array) -> Array:

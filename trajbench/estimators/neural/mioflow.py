@@ -23,12 +23,7 @@ from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.fits.decoded import Coder, LinearCoder
 from trajbench.numerics.absorbing import stationary_law
 from trajbench.numerics.cloud_losses import manifold_hinge, squared_distances, transport_cost, usual_reach
-from trajbench.numerics.integrators import (
-    integrate,
-    midpoint,
-    steps_for,
-    through,
-)
+from trajbench.numerics.integrators import integrate, midpoint, steps_for, through
 from trajbench.numerics.neighbours import Neighbours, row_normalised
 from trajbench.numerics.networks import Draws, as_array
 from trajbench.numerics.recording import Network

@@ -27,9 +27,7 @@ from trajbench.numerics.cloud_losses import (
     squared_distances,
 )
 from trajbench.numerics.gibbs import noise_epsilon
-from trajbench.numerics.integrators import (
-    steps_for,
-)
+from trajbench.numerics.integrators import steps_for
 from trajbench.numerics.networks import Draws, as_array
 from trajbench.numerics.pairs import paired
 
