@@ -49,9 +49,9 @@ class GraphFP(Estimator):
     uses = Estimator.uses | {"transitions"}
 
     n_types: int = setting(12, checks.count)
-    beta: float | None = setting(None, lambda name, value: checks.within(name, value, 0), time=-1)
+    beta: float | None = setting(None, checks.between(0), time=-1)
     fit_weight: float | None = setting(None, checks.positive, time=-1)
-    pseudocount: float = setting(0.1, lambda name, value: checks.within(name, value, 0))
+    pseudocount: float = setting(0.1, checks.between(0))
     n_steps: int = setting(10, checks.count)
     tol: float = setting(1e-2, checks.positive)
     max_iter: int = setting(5000, checks.count)

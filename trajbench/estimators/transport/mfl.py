@@ -75,7 +75,7 @@ class MeanFieldLangevin(Estimator):
     n_particles: int = setting(100, _particles)
     n_steps: int = setting(500, checks.count)
     n_pooled: int = setting(10, checks.count)
-    annealing: float = setting(1.0, lambda name, value: checks.within(name, value, 1))
+    annealing: float = setting(1.0, checks.between(1))
     growth_penalty: float | None = setting(None, checks.positive, length=2)
 
     def offers(self, data: Snapshots, priors: Priors) -> frozenset[str]:
