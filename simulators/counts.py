@@ -17,7 +17,7 @@ from trajbench.numerics.simd import exp_above, kernel, log_positive
 from .observation import Instrument, Observation
 from .process import Process
 
-_CALIBRATION_CELLS = 2000
+CALIBRATION_CELLS = 2000
 _LEAST_DISPERSION = 1e-6  # stands for Poisson
 _LARGEST_MEAN = 200.0  # above this, counting up to a quantile is slow and can underflow
 
@@ -61,7 +61,7 @@ class Counts(Observation):
         self, process: Process, draw: Callable[[int], Array], rng: np.random.Generator
     ) -> Instrument:
         self.check(process)
-        pilot = draw(_CALIBRATION_CELLS)
+        pilot = draw(CALIBRATION_CELLS)
         shares = (
             self._splicing(process, pilot, rng) if process.kinetics else self._sigmoids(process, pilot, rng)
         )

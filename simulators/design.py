@@ -34,7 +34,8 @@ class Design:
     priors
         "exact", "noisy", "wrong" or "absent".
     sigma_factor, growth_factor
-        What the σ and the growth rates that methods are told are then multiplied by.
+        What the σ and the growth rates that methods are told are then multiplied by. The population's sizes
+        follow the rates.
     """
 
     n_times: int = 11

@@ -127,15 +127,15 @@ def sigmoid(z: float) -> float:
     return 1 / (1 + exp_above(-z if z > -50 else 50.0, -50.0))
 
 
-def switched_rate(low: float, high: float, axis: int = 0, steepness: float = 2.0) -> Field:
-    """The rate low + (high − low)(1 + tanh(steepness × x_axis)) / 2."""
-    return compiled(_switched_rate, low, high, axis, steepness, width=1, reads=axis + 1)
+def switched_rate(low: float, high: float, axis: int = 0) -> Field:
+    """The rate low + (high − low)(1 + tanh(2 x_axis)) / 2."""
+    return compiled(_switched_rate, low, high, axis, width=1, reads=axis + 1)
 
 
 def _switched_rate(x: Array, t: float, parameters: Array, out: Array) -> None:
-    low, high, axis, steepness = parameters[0], parameters[1], int(parameters[2]), parameters[3]
+    low, high, axis = parameters[0], parameters[1], int(parameters[2])
     for i in range(x.shape[1]):
-        out[0, i] = low + (high - low) * sigmoid(2 * steepness * x[axis, i])
+        out[0, i] = low + (high - low) * sigmoid(4 * x[axis, i])
 
 
 def hill_rate(most: float, axis: int, fourth_power: bool = False) -> Field:

@@ -8,6 +8,7 @@ import numpy as np
 from trajbench.core.types import Array
 from trajbench.numerics.normals import fill_normal, stream_keys
 from trajbench.numerics.simd import kernel
+from trajbench.numerics.steps import step_count
 from trajbench.numerics.threads import run_pieces
 
 from .fields import Field
@@ -30,7 +31,7 @@ class Equation:
         self, x: Array, start: float, stop: float, step: float, rng: np.random.Generator, with_rates: bool
     ) -> tuple[Array, Array]:
         """The rows of `x` after equal steps of at most `step`, and (cells, 2): the integrated rates."""
-        n_steps = int(np.ceil((stop - start) / step - 1e-9))
+        n_steps = step_count(stop - start, step)
         x, totals = np.array(x, dtype=float, order="C"), np.zeros((len(x), 2))
         if n_steps <= 0 or len(x) == 0:
             return x, totals

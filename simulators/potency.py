@@ -9,7 +9,7 @@ from scipy.special import softmax
 from trajbench.core import checks
 from trajbench.core.types import Array
 
-from .counts import Counts, Sequencer
+from .counts import CALIBRATION_CELLS, Counts, Sequencer
 from .observation import Instrument
 from .process import Process
 
@@ -41,7 +41,7 @@ class Narrowing(Counts):
         self, process: Process, draw: Callable[[int], Array], rng: np.random.Generator
     ) -> Instrument:
         self.check(process)
-        pilot, network = draw(2000), _attached(self.n_genes, rng)
+        pilot, network = draw(CALIBRATION_CELLS), _attached(self.n_genes, rng)
         first, last = np.quantile(pilot[:, 0], [0, 1])
         span = last - first or 1.0
         waves = 2 * np.pi * rng.standard_normal((process.dim, self.n_genes)) / span

@@ -11,6 +11,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
+from trajbench.numerics.steps import step_count
 
 from .fields import Field, as_field
 from .integrator import Equation
@@ -134,7 +135,7 @@ class Process:
 
     def rounds(self, start: float, stop: float) -> Iterator[tuple[float, float]]:
         """Spans of a few steps. Offspring are placed, and RNA is updated, at the end of each."""
-        n = int(np.ceil((stop - start) / (self._step * _STEPS_PER_ROUND) - 1e-9))
+        n = step_count(stop - start, self._step * _STEPS_PER_ROUND)
         return pairwise(np.linspace(start, stop, n + 1))
 
     @property

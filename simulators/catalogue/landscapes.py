@@ -23,14 +23,13 @@ def tree(
     offsets: Mapping[str, Sequence[float]],
     weights: Sequence[float] | None = None,
     topology: Sequence[tuple[str, str]] | None = None,
-    dim: int = 2,
 ) -> Process:
     """Cells run from 0 to about 4 along the first axis, and each fate's valley turns aside at two forks."""
     shares, table = np.ones(len(offsets)) if weights is None else weights, list(offsets.values())
     return Process(
-        drift=valleys(dim, table, shares, forks=(1.3, 2.8), speed=4.0, width=0.12, depth=0.32),
+        drift=valleys(2, table, shares, forks=(1.3, 2.8), speed=4.0, width=0.12, depth=0.32),
         sigma=0.5,
-        start=np.zeros(dim),
+        start=np.zeros(2),
         spread=0.1,
         duration=1.0,
         fates={name: (4.0, sum(turns)) for name, turns in offsets.items()} if len(offsets) > 1 else {},

@@ -113,6 +113,8 @@ def test_an_author_makes_a_baseline_and_is_held_to_it(tmp_path):
     before = path.read_text()
     with pytest.raises(tb.TrajbenchError, match="was not updated"):
         check(Actor(acts="raise"), update=True)
+    with pytest.raises(tb.InputError, match="baselines of another suite"):
+        tb.testing.check_accuracy(Actor(), path, jobs=0, update=True)
     assert path.read_text() == before
 
     words = ["check", "--suite", suite, "--baseline", path, "--jobs", 0, "--estimators"]

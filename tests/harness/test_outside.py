@@ -53,7 +53,8 @@ def test_the_three_examples_run_without_editing_trajbench(tmp_path):
     ("line", "message"),
     [
         ('metrics = ["mine:bare"]', "must be a Metric with a function"),
-        ('metrics = ["mine:fate_tv"]', "Another metric is called 'fate_tv'"),
+        ('metrics = ["mine:fate_tv"]', "Another metric or column is called 'fate_tv'"),
+        ('metrics = ["mine:wins"]', "Another metric or column is called 'wins'"),
         ('metrics = ["mine:bar"]', "Did you mean 'bare'"),
         ('metrics = ["misspelt:it"]', "Did you mean 'fates'"),
         ('metrics = ["nowhere:it"]', "Cannot import the metric"),
@@ -64,7 +65,7 @@ def test_a_bad_outside_metric_or_scenario_is_named(line, message, tmp_path, monk
     monkeypatch.setattr(sys, "path", sys.path.copy())
     head = "import trajbench as tb\n"
     (tmp_path / "mine.py").write_text(
-        f"{head}bare = tb.Metric('')\nfate_tv = tb.Metric('', output='fates', function=min)"
+        f"{head}bare = tb.Metric('')\nfate_tv = wins = tb.Metric('', output='fates', function=min)"
     )
     (tmp_path / "misspelt.py").write_text(f"{head}it = tb.Metric('', output='fate', function=min)")
     scenarios = "" if line.startswith("scenarios") else 'scenarios = ["ou"]'
@@ -233,3 +234,12 @@ def test_a_command_is_stale_when_its_script_or_watched_files_change(tmp_path):
 def test_a_badly_declared_command_is_refused(change, message):
     with pytest.raises(tb.InputError, match=message):
         tb.Command(**{"name": "c", "command": ["sh", "{input}", "{output}"], "writes": ["growth"], **change})
+
+
+def test_two_scenarios_of_one_name_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "my_own.py").write_text(
+        "from trajbench.simulators.catalogue import SCENARIOS\nou = SCENARIOS['line']"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(tb.InputError, match="Two scenarios are called 'ou'"):
+        tb.run(scenarios=["ou", "my_own:ou"], estimators=["wot"])

@@ -46,7 +46,7 @@ class Turned:
 
 def test_neither_a_frame_nor_a_net_motion_costs_anything():
     simulation = two_slices(200, "spreading-3d")
-    space = simulated_case(lambda _: simulation, 0, ()).trials[0].reference.space
+    space = simulated_case(lambda _: simulation, 0, {}).trials[0].reference.space
     scores = space.scores(Turned(simulation.truth), np.random.default_rng(0))
     assert scores.pop("migration_cosine") == pytest.approx(1)
     assert abs(scores.pop("tissue_energy")) < 3e-3

@@ -221,7 +221,7 @@ def fit(
 
 @app.command()
 def simulate(
-    scenario: Annotated[str, typer.Argument(help="A scenario's name, such as bifurcation.")],
+    scenario: Annotated[str, typer.Argument(help="A scenario's name, or module:name.")],
     out: Annotated[Path, typer.Option(help="The .h5ad file to write.")],
     seed: Annotated[int, typer.Option(help="The seed of the simulation.")] = 0,
     settings: Annotated[
@@ -268,7 +268,7 @@ def list_(topic: Annotated[Topic | None, typer.Argument(help="By default all.")]
 def main(words: list[str] | None = None) -> None:
     """Run a command. A named failure becomes one message and a non-zero exit status."""
     if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for an estimator named as module:Class
+        sys.path.append(os.getcwd())  # for whatever is named as module:name
     try:
         app(spread_lists(sys.argv[1:] if words is None else words), prog_name="trajbench")
     except (TrajbenchError, OSError) as error:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from trajbench.execution.clock import Clock
 
 Status: TypeAlias = Literal["ok", "not applicable", "failed", "timed out", "out of memory"]
+ENDED_WELL = ("ok", "not applicable")
 # A call takes a clock and what an earlier call kept. It returns a small value, and anything to keep.
 Call: TypeAlias = Callable[[Clock, Any], tuple[Any, Any]]
 LONGEST_TEXT = 6000

@@ -145,7 +145,7 @@ class Chain:
             memberships, coarse, dict(zip(names, groups, strict=True)), names[initial], terminal
         )
 
-    # A chain that is not held as one matrix replaces these.
+    # A chain that has exits, or is not held as one matrix, replaces some of these.
 
     def _step(self, values: Array) -> Array:
         return self.walk @ values

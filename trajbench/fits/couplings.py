@@ -12,7 +12,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.fits.masses import Masses, interval_of
 from trajbench.fits.terminal import TerminalStates
-from trajbench.numerics.distances import nearest
+from trajbench.numerics.distances import distinct_rows, nearest
 from trajbench.numerics.plans import Plan
 from trajbench.numerics.sampling import resample, spread_rows
 
@@ -120,7 +120,7 @@ class Couplings:
         """The rate at which each cell's row outweighs it, on top of the growth of the whole population."""
         overall = np.diff(np.log(self.masses.sizes))
         rates = [
-            self._read(i, (self._log_growth(i)[0][:, None] + overall[i]) / gap)
+            self._read(i, (self._log_source_growth(i)[:, None] + overall[i]) / gap)
             for i, gap in enumerate(self.gaps)
         ]
         return self.data.in_row_order(self._extended(rates))[:, 0]
@@ -144,10 +144,11 @@ class Couplings:
 
     def _log_growth(self, i: int) -> tuple[Array, Array]:
         """Relative growth of the sources before interval i's transport, and of the targets after it."""
-        plan = self.plans[i]
-        before = log_softmax(plan.log_row_mass) - log_softmax(self.supports[i].log_weights)
-        after = log_softmax(self.supports[i + 1].log_weights) - log_softmax(plan.T.log_row_mass)
-        return before, np.where(np.isfinite(after), after, 0.0)  # a target that nothing reaches
+        after = log_softmax(self.supports[i + 1].log_weights) - log_softmax(self.plans[i].T.log_row_mass)
+        return self._log_source_growth(i), np.where(np.isfinite(after), after, 0.0)  # if nothing reaches it
+
+    def _log_source_growth(self, i: int) -> Array:
+        return log_softmax(self.plans[i].log_row_mass) - log_softmax(self.supports[i].log_weights)
 
     def _read(self, i: int, values: Array) -> Array:
         """Values on the support at time i, as values of the cells observed then."""
@@ -169,15 +170,16 @@ class Couplings:
 
     @cached_property
     def _sheet(self) -> Array | None:
-        """Among many features, the axes along which the cells are not flat, unless they are all of them.
+        """Among many features, the axes along which the cells are not flat, if they are flat along most.
 
         Noise in thousands of directions in which no cell moves would carry each bridge far from the data.
         """
         if not self.sigma or self.data.dim <= _MANY_FEATURES:
             return None
         cells = self.data.x[spread_rows(len(self.data), _SHEET_CELLS)]
+        cells = cells[np.sort(distinct_rows(cells)[0])]  # a repeated cell would look like a flat axis
         _, spreads, axes = np.linalg.svd(
             (cells - cells.mean(axis=0)) / len(cells) ** 0.5, full_matrices=False
         )
         is_flat = spreads**2 < _FLAT * self.sigma**2 * self.gaps.mean() / 4
-        return axes[~is_flat] if is_flat[: len(cells) - 1].any() else None
+        return axes[~is_flat] if is_flat.sum() > (len(is_flat) + 1) / 2 else None

@@ -18,6 +18,7 @@ from trajbench.fits.terminal import TerminalStates
 from trajbench.numerics.distances import distinct_rows, nearest
 from trajbench.numerics.plans import Plan, SparsePlan
 from trajbench.numerics.sampling import resample, thin
+from trajbench.numerics.steps import step_count
 
 DYNAMICS_OUTPUTS = frozenset({"marginal", "paths", "coupling", "fates", "velocity", "drift", "mass", "field"})
 FieldFunction = Callable[[Array, float], Array]
@@ -138,7 +139,7 @@ class Dynamics:
             x = x[rows]
         log_weights = np.zeros(len(x))
         for left, right in pairwise([start, *self.times[(self.times > start) & (self.times < stop)], stop]):
-            n_steps = int(np.ceil((right - left) / self.step - 1e-9))
+            n_steps = step_count(right - left, self.step)
             for t, after in pairwise(np.linspace(left, right, n_steps + 1)):
                 step = after - t
                 at = (x, t) if self.sigma else (x + self.drift(x, t) * step / 2, t + step / 2)

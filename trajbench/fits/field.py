@@ -15,7 +15,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, Seed
 from trajbench.fits.gene_map import GeneMap
 from trajbench.numerics import fokker_planck, landscapes
-from trajbench.numerics.distances import nearest, radius
+from trajbench.numerics.distances import nearest, radius, usual_length
 from trajbench.numerics.fixed_points import FixedPoints, fixed_points
 from trajbench.numerics.least_action import LeastActionPath, evenly_spaced, least_action
 from trajbench.numerics.neighbours import Neighbours
@@ -209,7 +209,7 @@ class Field:
         `axes` are given, it is the density on those axes of long paths from the cells, without growth.
         """
         sigma = self._noise(sigma)
-        speed = np.sqrt(np.square(self(self._landmarks)).sum(axis=1).mean()) if self.confined else 0.0
+        speed = usual_length(self(self._landmarks)) if self.confined else 0.0
         stiffness = 2 * speed / self._reach + sigma**2 * self.dim / self._reach**2 if self.confined else 0.0
 
         def drift(x: Array) -> Array:

@@ -12,14 +12,14 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.fits.chain import CHAIN_OUTPUTS, Chain
-from trajbench.numerics.clustering import summing
 from trajbench.numerics.moments import Moments
 from trajbench.numerics.neighbours import row_normalised
 from trajbench.numerics.spectrum import diffusion_space, time_from
+from trajbench.numerics.stages import lead_of_unspliced, starting_cell
 from trajbench.numerics.transitions import velocity_kernel
 
 KINETICS_OUTPUTS = CHAIN_OUTPUTS | {"gene_velocity", "gene_parameters"}
-_STAGES, _WEAK = 20, 0.25
+_WEAK = 0.25
 
 
 class Kinetics:
@@ -72,7 +72,7 @@ class Kinetics:
         """With the support for the method's own `time`, or else for the order from the root."""
         if has_unspliced:
             order = self._order if time is None else time
-            chosen["direction_support"] = _lead_of_unspliced(self._moments, self._columns, order)
+            chosen["direction_support"] = lead_of_unspliced(self._moments, self._columns, order)
         if self.chain.n_macrostates:
             chosen |= self.chain.diagnostics().chosen
         names = np.arange(self._moments.n_genes) if self.data.gene_names is None else self.data.gene_names
@@ -116,49 +116,3 @@ class WalkOrder:
     @cached_property
     def _time(self) -> Array:
         return time_from(diffusion_space(self._walk + self._walk.T, self._rng), self._root)
-
-
-def stage_of(order: Array) -> Array:
-    """Each cell's number among equal shares of the cells, by their order."""
-    count = max(min(_STAGES, len(order) // 3), 2)
-    return np.argsort(np.argsort(order, kind="stable")) * count // len(order)
-
-
-def stages(order: Array) -> Any:
-    """The matrix that averages over each of those shares."""
-    merge = summing(stage_of(order))
-    return (merge / merge.sum(axis=1)[:, None]).tocsr().astype(np.float32)
-
-
-def _mean_cosine(a: Array, b: Array) -> float:
-    """Of the columns."""
-    a, b = a.astype(float), b.astype(float)
-    return float(
-        np.mean((a * b).sum(axis=0) / (np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0) + 1e-30))
-    )
-
-
-def starting_cell(space: Array, spliced: Array, rates: Array) -> int:
-    """The end of a slow diffusion mode from which genes change most as their rates say."""
-
-    def agreement(root: int) -> float:
-        merge = stages(time_from(space, root))
-        return _mean_cosine(np.gradient(merge @ spliced, axis=0), merge @ rates)
-
-    return int(max(np.union1d(space[:, :4].argmin(axis=0), space[:, :4].argmax(axis=0)), key=agreement))
-
-
-def _lead_of_unspliced(moments: Moments, columns: Array, order: Array) -> float:
-    """From −1 to 1, whether s rises along the order where u is high for its s, as ds/dt = βu − γs has it.
-
-    This is the mean over genes of a partial correlation across stages. It assumes no method's model.
-    """
-    merge = stages(order)
-    u, s = np.empty((2, merge.shape[0], len(columns)))
-
-    def task(part: slice, block: Array) -> None:
-        u[:, part], s[:, part] = ((merge @ table)[:, : len(block)] for table in moments.raw(block))
-
-    moments.by_blocks(task, columns)
-    unit = s / (np.linalg.norm(s, axis=0) + 1e-30)
-    return _mean_cosine(*(table - unit * (unit * table).sum(axis=0) for table in (u, np.gradient(s, axis=0))))

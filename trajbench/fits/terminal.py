@@ -10,7 +10,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.numerics.clustering import best_k_means
-from trajbench.numerics.distances import nearest
+from trajbench.numerics.distances import distinct_rows, nearest
 
 _MOST_STATES = 8
 
@@ -81,7 +81,7 @@ def _clusters(x: Array, n_states: int | None) -> Array:
     """k-means, with the number of clusters that has the best silhouette unless it is given."""
     from sklearn.metrics import silhouette_score
 
-    distinct = len(np.unique(x, axis=0))
+    distinct = len(distinct_rows(x)[0])
     sizes = [min(n_states, distinct)] if n_states else range(2, min(_MOST_STATES, distinct - 1) + 1) or [1]
     tries = [best_k_means(x, k, np.random.default_rng(0))[1] for k in sizes]
     if len(tries) == 1:

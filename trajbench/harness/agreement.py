@@ -10,13 +10,14 @@ import xarray as xr
 
 from trajbench.core.types import Array
 from trajbench.harness.all_cells import ALL_CELLS, AllCells
+from trajbench.harness.cases import ORACLE
 from trajbench.harness.runner import Records
 
 
 def with_agreement(results: xr.Dataset, records: Records, whole: AllCells) -> xr.Dataset:
     """`docs/results.md` lists the variables that this adds. Controls have no vote."""
     data, (rows, axes) = whole.data, whole.compared
-    voters = results["estimator"].values[~results["family"].isin(["controls", "oracle"]).values]
+    voters = results["estimator"].values[~results["family"].isin(["controls", ORACLE]).values]
     found = {label: records[key] for label in voters if (key := (ALL_CELLS, label, 0)) in records}
     terminal = np.isin(rows, np.concatenate([[], *(whole.priors.terminal or {}).values()]))
     fates = {

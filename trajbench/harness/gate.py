@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from trajbench.core.errors import InputError, TrajbenchError
+from trajbench.execution.jobs import ENDED_WELL
 from trajbench.harness import baseline
 from trajbench.harness.baseline import Score
 from trajbench.harness.runner import Options, Runner
@@ -39,7 +40,7 @@ def check(suite: Suite, path: Path, options: Options, first_seed: int = 0) -> Ve
     faults += _failures(trials)
     for score in wanted:
         records = trials[score.estimator, score.scenario]
-        if any(record.status not in ("ok", "not applicable") for record in records):
+        if any(record.status not in ENDED_WELL for record in records):
             continue
         value = float(np.mean([record.scores.get(score.metric, np.nan) for record in records]))
         where = f"{score.estimator} on {score.scenario}: {score.metric}"
@@ -62,7 +63,10 @@ def check(suite: Suite, path: Path, options: Options, first_seed: int = 0) -> Ve
 def update(suite: Suite, path: Path, options: Options) -> int:
     """Measure the suite's estimators anew, keep the others' scores, and return how many there are in all."""
     _require_estimators(suite)
-    kept = [s for s in baseline.read(path)[0] if s.estimator not in suite.estimators] if path.exists() else []
+    stored = baseline.read(path)[0] if path.exists() else []
+    if stored and not any(score.scenario in suite.scenarios for score in stored):
+        raise InputError(f"{path} holds the baselines of another suite. Name another file, or delete it.")
+    kept = [score for score in stored if score.estimator not in suite.estimators]
     trials: dict[tuple[str, str], list[Record]] = {}
     for is_slow, n_seeds in ((False, CALIBRATION_SEEDS), (True, _SLOW_SEEDS)):
         if some := {label: e for label, e in suite.estimators.items() if e.is_slow == is_slow}:
@@ -108,5 +112,5 @@ def _failures(trials: dict[tuple[str, str], list[Record]]) -> list[str]:
     return [
         f"{label} on {scenario}: {bad[0].status}. {bad[0].message}"
         for (label, scenario), records in trials.items()
-        if (bad := [record for record in records if record.status not in ("ok", "not applicable")])
+        if (bad := [record for record in records if record.status not in ENDED_WELL])
     ]

@@ -13,6 +13,9 @@ from trajbench.harness.cases import ORACLE
 from trajbench.harness.results import as_loss, by_tier, failed, tiers
 from trajbench.harness.statistics import ENDS, LEVEL, resampled_weights
 
+_COSTS = ("seconds", "cpu_seconds", "peak_mb")
+COLUMNS = ("rank", "rank_low", "rank_high", "family", "wins", *_COSTS, "failures")  # beside the metrics
+
 
 def leaderboard(results: xr.Dataset) -> pd.DataFrame:
     """One row for each estimator, best first.
@@ -40,7 +43,7 @@ def leaderboard(results: xr.Dataset) -> pd.DataFrame:
     head = {"rank": rank, "rank_low": np.minimum(low, rank), "rank_high": np.maximum(high, rank)}
     head |= {"family": results["family"].values, "wins": shares.values[0]}
     table = pd.DataFrame(head, index=skills.index).join(skills)
-    for cost in ("seconds", "cpu_seconds", "peak_mb"):
+    for cost in _COSTS:
         table[cost] = results[cost].to_series().dropna().groupby("estimator").median()
     table["failures"] = failed(results).sum(["scenario", "seed"]).values
     return table.sort_values("rank", kind="stable").rename_axis(index="estimator", columns=None)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from trajbench import __version__
 from trajbench.estimators.base import Estimator
+from trajbench.execution.jobs import ENDED_WELL
 from trajbench.harness.cases import ORACLE
 from trajbench.harness.scores import METRICS, Metric
 from trajbench.harness.tasks import PICTURES, Record
@@ -114,7 +115,7 @@ def _pictures(records: Sequence[Record], shape: tuple[int, ...]) -> dict[str, An
 
 def failed(results: xr.Dataset) -> xr.DataArray:
     """For each task, whether it ended in a way that counts against its method."""
-    return ~results["status"].isin(["ok", "not applicable"])
+    return ~results["status"].isin(ENDED_WELL)
 
 
 def as_loss(results: xr.Dataset) -> xr.DataArray:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 from trajbench.core import checks
 from trajbench.core.errors import InputError, TrajbenchError
 from trajbench.estimators.base import Estimator
-from trajbench.execution.jobs import Outcome
+from trajbench.execution.jobs import ENDED_WELL, Outcome
 from trajbench.execution.limits import Limits
 from trajbench.execution.pools import InProcess, Local, Pool, Ticket, pickled
 from trajbench.harness.budget import Budget
@@ -185,7 +185,7 @@ class Runner:
             entry = self._ledger.get(key := self._keys.task(case.digest, estimator))
             if entry and entry.stands(limits, memory_is_shared=self._limits.memory_gb is None):
                 retry = self._options.retry_failed and key not in self._tried
-                if not retry or entry.status in ("ok", "not applicable"):
+                if not retry or entry.status in ENDED_WELL:
                     entries[label] = entry
             if reason := work.source.barred.get(label):
                 entries[label] = Entry(

@@ -1,7 +1,7 @@
 """Which scores exist, and how an answer is held against a reference to get them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -106,6 +106,11 @@ class Reference:
     growth: Array | None = None
     space: SpaceReference | None = None
     wanted: Mapping[str, Metric] = field(default_factory=METRICS.copy)
+
+    def content(self) -> list[Any]:
+        """All that a score depends on, which a metric's title and its place in the ranking are not."""
+        wanted = [(name, metric.output, metric.function) for name, metric in self.wanted.items()]
+        return [wanted, *(getattr(self, f.name) for f in fields(self) if f.name != "wanted")]
 
     @cached_property
     def energy_at(self) -> dict[float, Callable[[Array], float]]:

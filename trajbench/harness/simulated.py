@@ -77,16 +77,16 @@ class _Oracle:
     def __init__(self, truth: Truth, seed: int) -> None:
         self.truth, self.rng = truth, np.random.default_rng(stream(seed, "oracle"))
 
-    def marginal(self, t: float, n: int, _: Any) -> Array:
+    def marginal(self, t: float, n: int, rng: Any) -> Array:
         return self.truth.marginal(t, n, self.rng)
 
-    def paths(self, times: Array, n: int, _: Any) -> Array:
+    def paths(self, times: Array, n: int, rng: Any) -> Array:
         return self.truth.paths(times, n, self.rng)
 
     def fates(self) -> Any:
         return self.truth.fates(self.rng)
 
-    def tissue(self, t: float, n: int, _: Any) -> Snapshots:
+    def tissue(self, t: float, n: int, rng: Any) -> Snapshots:
         return self.truth.tissue(t, n, self.rng)
 
     def __getattr__(self, name: str) -> Any:

@@ -11,6 +11,7 @@ from trajbench.harness import provenance
 from trajbench.harness.cases import Source
 from trajbench.harness.fingerprint import Fingerprint, Fingerprints, file_digest
 from trajbench.harness.ledger import Entry
+from trajbench.harness.scores import Reference
 from trajbench.harness.tasks import Prepared, Record, perform
 
 
@@ -23,7 +24,7 @@ class Keys:
     def __init__(self, sources: Sequence[Source], estimators: Iterable[Estimator], threads: int) -> None:
         estimators, self._threads = list(estimators), threads
         self._prints = Fingerprints(own={type(e).__module__.partition(".")[0] for e in estimators})
-        self._scoring = self._prints.of(perform)  # which reaches all that scores the oracle too
+        self._scoring = self._prints.of(perform, Reference.energy_at)  # and so all that scores the oracle too
         self._estimators: dict[int, tuple[Estimator, Fingerprint]] = {}
         makers = {source.scenario: source.make for source in sources if not source.heavy}
         used = [self._scoring, *map(self._print, estimators), *map(self._prints.of, makers.values())]

@@ -17,6 +17,7 @@ from trajbench.harness import suite_file
 from trajbench.harness.cases import Source
 from trajbench.harness.command import Command
 from trajbench.harness.entrants import Estimators, check_label, labelled
+from trajbench.harness.ranking import COLUMNS
 from trajbench.harness.scores import METRICS, Metric
 from trajbench.harness.simulated import simulated_case
 from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SlowEntry, SuiteFile, key_of
@@ -122,11 +123,13 @@ def _chosen(chosen: Scenarios, known: Mapping[str, Variant], sweep: Mapping[str,
                 given if callable(given) else given.simulate, (label, "", ""), not callable(given)
             )
         return variants
-    for name in [chosen] if isinstance(chosen, str) else chosen:
+    for name in [chosen] if isinstance(chosen, str) else dict.fromkeys(chosen):
         found = {label: v for label, v in known.items() if name in (label, v.point[0])}
         if not found and ":" not in name and name not in registry.scenario_names():
             raise unknown_name("scenario", name, [*known, *registry.scenario_names()])
-        variants |= found or dict(_variants(ScenarioEntry(name=name), sweep))
+        for label, variant in found.items() or _variants(ScenarioEntry(name=name), sweep):
+            if variants.setdefault(label, variant) is not variant:
+                raise InputError(f"Two scenarios are called {label!r}. Label them in a suite file.")
     return variants
 
 
@@ -248,8 +251,8 @@ class _Reader:
                 if ":" in name:
                     self._look_beside(name)
                     metric, label = registry.outside(name, Metric), name.rpartition(":")[2]
-                    if label in METRICS | made:
-                        raise InputError(f"Another metric is called {label!r}. Rename this one.")
+                    if label in (*METRICS, *made, *COLUMNS):
+                        raise InputError(f"Another metric or column is called {label!r}. Rename this one.")
                     if getattr(metric, "function", None) is None:
                         raise InputError(f"{name} must be a Metric with a function.")
                     made[label] = metric

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ def prepare(make: Callable[[], Case], *_: Any) -> tuple[Prepared, Case]:
         [getattr(data, name) for name in ("x", "gene_names", *PER_CELL)],
         vars(priors),
         case.families,
-        [(t.seed, [getattr(t.reference, f.name) for f in fields(t.reference)]) for t in case.trials],
+        [(trial.seed, trial.reference.content()) for trial in case.trials],
     )
     kept = replace(case, priors=priors, trials=[replace(trial, oracle=None) for trial in case.trials])
     return Prepared(Fingerprints().of(content).digest, case.note, oracle), kept

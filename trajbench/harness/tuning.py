@@ -137,4 +137,4 @@ class Tuning:
 def _loss(scores: Mapping[str, float], metric: str) -> float:
     if metric not in scores:
         return math.inf
-    return -scores[metric] if METRICS[metric].higher_is_better else scores[metric]
+    return -scores[metric] if RANKED[metric].higher_is_better else scores[metric]

@@ -15,7 +15,7 @@ from trajbench.core.errors import InputError
 from trajbench.core.snapshots import LAYERS, Snapshots
 from trajbench.fits.fit import Fit
 from trajbench.fits.states import representatives
-from trajbench.numerics.moments import Moments
+from trajbench.numerics.moments import smoothed
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.preprocessing import reduced
 from trajbench.numerics.tangents import embedding_map
@@ -176,8 +176,7 @@ def _gene_tables(fit: Fit, adata: Any, neighbours: Neighbours) -> list[tuple[str
     tables = {"velocity": rates}
     for key, layer in {"Ms": data.spliced, "Mu": data.unspliced}.items():
         if key not in adata.layers and layer is not None:
-            genes = np.arange(rates.shape[1])
-            tables[key] = Moments(layer, layer, genes, neighbours.union()).smoothed_spliced(genes)
+            tables[key] = smoothed(layer, np.arange(rates.shape[1]), neighbours.union())
     found: list[tuple[str, str, Any]] = []
     for key, table in tables.items():
         found.append(("layers", key, wide := np.zeros(adata.shape, np.float32)))

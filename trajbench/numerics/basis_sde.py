@@ -11,6 +11,7 @@ from trajbench.core.types import Array
 from trajbench.numerics.drift_basis import BasisField, Terms, waves
 from trajbench.numerics.normals import fill_normal
 from trajbench.numerics.simd import exp_single, kernel
+from trajbench.numerics.steps import step_count
 from trajbench.numerics.threads import run_pieces
 
 LANES = 128  # paths that take their steps together
@@ -19,7 +20,7 @@ _FURTHEST = 1e6  # a path that diverges stops here
 
 def time_grid(times: Array, step: float) -> Array:
     """The times, with even steps of at most `step` between them."""
-    gaps = [np.linspace(a, b, int(np.ceil((b - a) / step - 1e-9)) + 1)[1:] for a, b in pairwise(times)]
+    gaps = [np.linspace(a, b, step_count(b - a, step) + 1)[1:] for a, b in pairwise(times)]
     return np.concatenate([times[:1], *gaps])
 
 

@@ -48,9 +48,9 @@ class Cost:
             self.rows.mean() + self.columns.mean() - self.left.mean(axis=0) @ self.right.mean(axis=0)
         )
 
-    def dense(self, rows: Array | slice = slice(None)) -> Array:
+    def dense(self) -> Array:
         """In single precision."""
-        left = np.column_stack([-self.left, self.rows, np.ones(len(self.rows))])[rows]
+        left = np.column_stack([-self.left, self.rows, np.ones(len(self.rows))])
         right = np.column_stack([self.right, np.ones(len(self.columns)), self.columns])
         return left.astype(np.float32) @ right.astype(np.float32).T
 

@@ -128,4 +128,5 @@ def _nearest(curves: Array, u: Array, s: Array, out: Array) -> None:
                     square = (here_u[i] - point_u) ** 2 + (here_s[i] - point_s) ** 2
                     best[i] = index if square < least[i] else best[i]
                     least[i] = min(square, least[i])
-            out[g, lo : lo + 1024] = best
+            for i in range(len(best)):
+                out[g, lo + i] = best[i]

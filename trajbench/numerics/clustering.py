@@ -62,10 +62,12 @@ def communities(graph: Any, resolution: float) -> Array:
     return louvain.fit_predict(sparse.csr_matrix(graph))
 
 
-def summing(member: Array) -> Any:
-    """The CSR matrix that adds up the rows of each cluster."""
+def summing(member: Array, size: int | None = None) -> Any:
+    """The CSR matrix that adds up the rows of each cluster, of which there may be `size`."""
     starts = np.arange(len(member) + 1, dtype=np.int32)
-    return sparse.csc_array((np.ones(len(member)), member.astype(np.int32), starts)).tocsr()
+    return sparse.csc_array(
+        (np.ones(len(member)), member.astype(np.int32), starts), size and (size, len(member))
+    ).tocsr()
 
 
 def means(points: Array, member: Array) -> Array:

@@ -24,6 +24,11 @@ def radius(x: Array, weights: Array | None = None) -> float:
     return float(largest * np.sqrt(np.average(squares, axis=0, weights=weights).sum()))
 
 
+def usual_length(vectors: Array) -> float:
+    """Their root mean square length."""
+    return float(np.sqrt(np.square(vectors).sum(axis=1).mean()))
+
+
 def mean_cost(x: Array, y: Array) -> float:
     """The mean of ½|x_i − y_j|² over all pairs."""
     return 0.5 * float((x.var(axis=0) + y.var(axis=0) + (x.mean(axis=0) - y.mean(axis=0)) ** 2).sum())
@@ -59,7 +64,8 @@ def nearest(points: Array, candidates: Array) -> Array:
 
 def distinct_rows(x: Array) -> tuple[Array, Array]:
     """One row for each distinct point, and for each row its point's place among those."""
-    whole = np.ascontiguousarray(x).view(f"V{x.shape[1] * x.itemsize}")[:, 0]  # far faster than axis=0
+    whole = np.add(x, 0.0, order="C")  # so that −0 has the bytes of 0
+    whole = whole.view(f"V{x.shape[1] * whole.itemsize}")[:, 0]  # far faster than axis=0
     return np.unique(whole, return_index=True, return_inverse=True)[1:]
 
 

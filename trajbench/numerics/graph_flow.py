@@ -82,7 +82,8 @@ def staying_time(total: float, step: float) -> float:
 def _forward(parameters: Array, edges: Array, start: Array, steps: Array, beta: float) -> tuple[Array, Array]:
     k = len(start)
     p, rates, energy = np.zeros((len(steps) + 1, k)), np.zeros((len(steps), k, k)), np.empty(k)
-    p[0] = start
+    for i in range(k):
+        p[0, i] = start[i]
     for s, step in enumerate(steps):
         for i in range(k):
             energy[i] = parameters[i, 0] + beta * np.log(p[s, i])

@@ -54,7 +54,7 @@ class Forces:
         self.problem, self.tol, self.sweeps, self.gaps = problem, tol, sweeps, np.diff(problem.times)
         self.cells, self.starts = np.vstack(problem.clouds), np.cumsum([0, *map(len, problem.clouds)])
         self.log_masses = problem.log_masses(particles)
-        self.log_v, self.residuals = self.log_masses[1].copy(), np.zeros(len(self.gaps))
+        self.log_v = self.log_masses[1].copy()
 
     def __call__(self, particles: Array, heat: float = 1.0) -> tuple[Array, Array]:
         """The forces, and how fast each particle's grows as it moves. `heat` multiplies σ² and h²."""
@@ -65,7 +65,7 @@ class Forces:
         pairs = (particles, epsilons, *self.log_masses, problem.penalty, self.log_v, self.tol, self.sweeps)
 
         def task(_: int, lo: int, hi: int) -> None:
-            _to_neighbours(*pairs, lo, min(hi, n_times - 1), ahead, behind, self.residuals)
+            _to_neighbours(*pairs, lo, min(hi, n_times - 1), ahead, behind)
             _to_cells(particles, self.cells, self.starts, width, lo, hi, fit, stiffness)
 
         run_pieces(task, n_times, 20 * n * n)
@@ -115,7 +115,6 @@ def _to_neighbours(
     hi: int,
     ahead: Array,
     behind: Array,
-    residuals: Array,
 ) -> None:
     """x − E[next | x] and y − E[previous | y], for the intervals from `lo` to `hi`."""
     n, dim = particles.shape[1:]
@@ -127,9 +126,7 @@ def _to_neighbours(
     for i in range(lo, hi):
         x, y, slack = particles[i], particles[i + 1], epsilons[i] / penalty
         pulls = ((1 + slack) * log_a[i], (1 + slack) * log_b[i])  # the entropy is against the masses' product
-        _, u, v, residuals[i], _ = relax(
-            x, y, epsilons[i], *pulls, slack, slack, log_v[i], matrix, tol, sweeps
-        )
+        _, u, v, _, _ = relax(x, y, epsilons[i], *pulls, slack, slack, log_v[i], matrix, tol, sweeps)
         for p in range(n):
             left[p, dim], right[p, dim] = u[p], v[p]
             for k in range(dim):

@@ -49,8 +49,8 @@ class Moments:
         self._arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32)
         self._layers = [
             (sparse.csc_array(m if len(genes) == m.shape[1] else m[:, genes]), size_factors(m))
-            for m in (unspliced, spliced)
-        ]
+            for m in ([spliced] if unspliced is spliced else [unspliced, spliced])
+        ] * (2 if unspliced is spliced else 1)
 
     def raw(self, columns: Array) -> list[Array]:
         """Normalised u and s of up to `BLOCK` of the genes, by their place. Any further columns are 0."""
@@ -73,13 +73,18 @@ class Moments:
 
     def smoothed_spliced(self, columns: Array) -> Array:
         """(cells, columns)."""
-        out = np.empty((self.n_cells, len(columns)), np.float32)
+        out, (m, factors) = np.empty((self.n_cells, len(columns)), np.float32), self._layers[1]
 
         def task(part: slice, block: Array) -> None:
-            out[:, part] = self.mean(self.raw(block)[1])[:, : len(block)]
+            out[:, part] = self.mean(_dense(m.indptr, m.indices, m.data, factors, block))[:, : len(block)]
 
         self.by_blocks(task, columns)
         return out
+
+
+def smoothed(layer: Matrix, genes: Array, graph: Any) -> Array:
+    """(cells, genes): one layer's moments."""
+    return Moments(layer, layer, genes, graph).smoothed_spliced(np.arange(len(genes)))
 
 
 @kernel

@@ -136,6 +136,11 @@ def row_normalised(graph: Any) -> Any:
     return rescaled(graph, 1 / graph.sum(axis=1))
 
 
+def local_mean(graph: Any, values: Array) -> Array:
+    """Over each point and its neighbours."""
+    return ((graph @ values + values).T / (graph.sum(axis=1) + 1)).T
+
+
 def sources(graph: Any) -> Array:
     """The row of each stored entry of a CSR matrix."""
     return np.repeat(np.arange(graph.shape[0], dtype=graph.indices.dtype), np.diff(graph.indptr))

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax, xlogy
 
 from trajbench.core.types import Array
-from trajbench.numerics.clustering import best_k_means
+from trajbench.numerics.clustering import best_k_means, summing
 from trajbench.numerics.distances import nearest
 from trajbench.numerics.preprocessing import signed
 from trajbench.numerics.threads import serial_blas
@@ -115,9 +115,7 @@ def pruned(tree: PrincipalGraph, shortest: int) -> PrincipalGraph:
 def with_loops(tree: PrincipalGraph, neighbours: Any) -> PrincipalGraph:
     """Join tips whose cells are neighbours, but which lie over a third of the diameter apart on the tree."""
     homes = nearest(tree.cells, tree.centres)
-    merge = sparse.csr_array(
-        (np.ones(len(homes)), (homes, np.arange(len(homes)))), (len(tree.centres), len(homes))
-    )
+    merge = summing(homes, len(tree.centres))
     between = (merge @ neighbours @ merge.T).toarray()
     while len(tree.edges) > 1 and len(tips := np.flatnonzero(np.bincount(tree.edges.ravel()) == 1)):
         along = csgraph.dijkstra(tree.graph, indices=tips)

@@ -89,10 +89,12 @@ def _cut_past(
         row, others = weights[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
         for k in range(len(row)):
             if time[others[k]] < time[i]:
-                stronger = 0
+                stronger, most = 0, min(_MOST_KEPT, int(kept * len(row)))
                 for j in range(len(row)):
                     stronger += (row[j] > row[k]) | ((row[j] == row[k]) & (j > k))
-                is_kept[starts[i] + k] = stronger < min(_MOST_KEPT, int(kept * len(row)))
+                    if stronger >= most:
+                        break
+                is_kept[starts[i] + k] = stronger < most
 
 
 @kernel

@@ -14,7 +14,7 @@ from trajbench.estimators.fields.velocities import Velocities, VelocityConsumer,
 from trajbench.estimators.references import cite
 from trajbench.fits.chain import CHAIN_OUTPUTS
 from trajbench.fits.fit import Solution
-from trajbench.numerics.moments import Moments
+from trajbench.numerics.moments import smoothed
 from trajbench.numerics.tangents import carried, coefficients
 
 
@@ -76,6 +76,4 @@ class Transfer:
         assert self.data.spliced is not None
         n_cells, n_genes = self.data.spliced.shape
         checks.require_memory(32 * n_cells * n_genes, "A value for each cell and gene", "Fit fewer genes.")
-        genes = np.arange(n_genes)
-        moments = Moments(self.data.spliced, self.data.spliced, genes, self.given.graph)
-        return carried(self.phi, moments.smoothed_spliced(genes))
+        return carried(self.phi, smoothed(self.data.spliced, np.arange(n_genes), self.given.graph))

@@ -19,12 +19,13 @@ from trajbench.fits.chain import CHAIN_OUTPUTS, Chain
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Fit, Solution
 from trajbench.fits.gene_map import LEAST_EXPLAINED, GeneMap
-from trajbench.fits.kinetics import WalkOrder, starting_cell
-from trajbench.numerics.distances import radius
-from trajbench.numerics.moments import Moments
-from trajbench.numerics.neighbours import Neighbours
+from trajbench.fits.kinetics import WalkOrder
+from trajbench.numerics.distances import radius, usual_length
+from trajbench.numerics.moments import smoothed
+from trajbench.numerics.neighbours import Neighbours, local_mean
 from trajbench.numerics.preprocessing import is_counts
 from trajbench.numerics.spectrum import diffusion_space
+from trajbench.numerics.stages import starting_cell
 from trajbench.numerics.transitions import velocity_kernel
 
 FIELD_OUTPUTS = CHAIN_OUTPUTS | {"drift", "field"}
@@ -45,13 +46,13 @@ class Velocities:
     @property
     def speed(self) -> float:
         """Their root mean square length."""
-        return float(np.sqrt(np.square(self.vectors).sum(axis=1).mean()))
+        return usual_length(self.vectors)
 
     @cached_property
     def step(self) -> float:
         """The root mean square distance from a state to that of its middle neighbour."""
         middle = self.neighbours.rows[:, self.neighbours.rows.shape[1] // 2]
-        usual = np.sqrt(np.square(self.states[middle] - self.states).sum(axis=1).mean())
+        usual = usual_length(self.states[middle] - self.states)
         return float(max(usual, 1e-3 * self.neighbours.distances.mean()) or radius(self.neighbours.x))
 
 
@@ -99,7 +100,7 @@ class VelocityConsumer(GraphMethod):
             found = Velocities(data.x, data.velocity, "drift", neighbours, graph, joined(neighbours))
         else:
             fit = inner.fit(data, priors, rng)
-            states = (graph @ data.x + data.x) / (graph.sum(axis=1) + 1)[:, None]
+            states = local_mean(graph, data.x)
             record = replace(fit.diagnostics, chosen={**fit.diagnostics.chosen, **joined(neighbours).chosen})
             found = Velocities(states, _in_x(fit, states, graph), "direction", neighbours, graph, record)
         if not found.speed:
@@ -114,7 +115,7 @@ def _in_x(fit: Fit, states: Array, graph: Any) -> Array:
         return fit.velocity()
     rates = fit.gene_velocity()
     genes = np.flatnonzero(rates.any(axis=0))
-    levels = Moments(data.spliced, data.spliced, genes, graph).smoothed_spliced(np.arange(len(genes)))
+    levels = smoothed(data.spliced, genes, graph)
     rates = rates[:, genes]
     if is_counts(data.spliced):
         rates, levels = rates / (1 + levels), np.log1p(levels)

@@ -14,7 +14,7 @@ from trajbench.estimators.velocity.dynamical import Dynamical
 from trajbench.fits.chain import CHAIN_OUTPUTS, MOST_MACROSTATES, Chain
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
-from trajbench.numerics.moments import Moments
+from trajbench.numerics.moments import smoothed
 from trajbench.numerics.neighbours import row_normalised
 from trajbench.numerics.transitions import connectivity_kernel, velocity_kernel
 
@@ -66,7 +66,7 @@ class CellRankVelocity(GraphMethod):
         rates, graph = inner.gene_velocity(), neighbours.union()
         genes = np.flatnonzero(rates.any(axis=0)) if rates.any() else np.arange(1)
         rates = rates[:, genes]
-        spliced = Moments(data.spliced, data.unspliced, genes, graph).smoothed_spliced(np.arange(len(genes)))
+        spliced = smoothed(data.spliced, genes, graph)
         unbiased = self.connectivity * connectivity_kernel(neighbours.fuzzy())
         walks = velocity_kernel(graph, spliced, rates, self.similarity, self.sharpness), row_normalised(graph)
         walk, plain = ((1 - self.connectivity) * each + unbiased for each in walks)

@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from trajbench.core import checks
 from trajbench.estimators.base import Presets, setting
-from trajbench.estimators.neural.bridges import BLOCK, Bridges, paired, pairs_for_each
+from trajbench.estimators.neural.bridges import BLOCK, Bridges, pairs_for_each
 from trajbench.estimators.neural.course import Course
 from trajbench.estimators.neural.dynamics import Learned
 from trajbench.estimators.neural.method import GATE, SMOKE
@@ -22,6 +22,7 @@ from trajbench.estimators.trained import FIXED, in_turn, own_default
 from trajbench.numerics.cloud_losses import nearest_rows, transport_cost
 from trajbench.numerics.gibbs import noise_epsilon
 from trajbench.numerics.networks import Draws, as_array
+from trajbench.numerics.pairs import paired
 from trajbench.numerics.time_networks import Potential
 
 

@@ -150,13 +150,13 @@ class Ferryman:
             return logsumexp(self.grown(births, deaths, k), b=1 / len(births)) - self.rises[k]
 
         low, high = excess(-_WIDEST), excess(_WIDEST)
+        excess(brentq(excess, -_WIDEST, _WIDEST) if low < 0 < high else _WIDEST * np.sign(-high))
         if not low - 0.05 <= 0 <= high + 0.05:
             raise InputError(
                 f"udsb cannot change the population by the factor {np.exp(self.rises[k]):.3g} in interval "
                 f"{k + 1}: priors.growth has too few {'births' if high < 0 else 'deaths'} there. "
                 "Change one of the two priors."
             )
-        excess(brentq(excess, -_WIDEST, _WIDEST) if low < 0 < high else _WIDEST * np.sign(-high))
 
     def static_bridges(self, draws: Draws) -> Bridges:
         """Each cell grows at its own prior rate, and its descendants are sent to the next snapshot."""

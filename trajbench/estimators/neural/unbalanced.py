@@ -29,7 +29,7 @@ class Unbalanced(NeuralDynamics):
     ----------
     growth_cost
         Cells further apart than π times its root are not moved, but die and are born. By default the root is
-        the cells' root mean square radius for `tigon`, and twice that for `deepruot`.
+        the cells' root mean square radius for `tigon` and `stvcr`, and twice that for `deepruot`.
     action
         The weight of that integral beside the misfit, where the course has length 1 and that radius is 1.
     evenness

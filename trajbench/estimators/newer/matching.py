@@ -13,7 +13,8 @@ from scipy.special import logsumexp, softmax
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
-from trajbench.estimators.newer.family import MOST_STAGES, SDE, Family
+from trajbench.estimators.newer.family import GROWTH, MOST_STAGES, SDE, Family
+from trajbench.fits.masses import Masses
 from trajbench.numerics.basis_sde import LANES, heun_paths, sensitivities, time_grid
 from trajbench.numerics.normals import stream_keys
 from trajbench.numerics.sampling import thin
@@ -60,9 +61,9 @@ class Matching:
             ]
         )
         self.observed = np.array([sums[stage].sum(axis=0) for stage in self.stages]) / self.sizes[:, None]
-        self.knows_mass = priors.population is not None and len(family.weights_of("growth")) > 0
+        self.knows_mass = priors.population is not None and len(family.weights_of(GROWTH)) > 0
         if priors.population is not None:
-            logs = np.log([priors.population[t] / priors.population[cells.times[0]] for t in cells.times])
+            logs = np.log(Masses.of(cells, priors).sizes)
             self.observed[:, -1] = [
                 np.average(logs[stage], weights=self.counts[stage]) for stage in self.stages
             ]

@@ -4,16 +4,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 from io import StringIO
+from typing import ClassVar
 from warnings import catch_warnings
 
 from trajbench.core.errors import InputError
 
-_INSTALL = 'pip install -e ".[peers]" && pip install --no-deps -r peers.txt'
+_INSTALL = 'pip install -c constraints.txt -e ".[peers]" && pip install --no-deps -r peers.txt'
 
 
-def require(package: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(f"peer:{package} needs that package. In the clone, run: {_INSTALL}")
+class Peer:
+    """The first of a peer's bases. It cannot be made unless its `package` is installed."""
+
+    family: ClassVar[str] = "peers"
+    package: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()  # type: ignore[misc]
+        if find_spec(self.package) is None:
+            raise InputError(f"This peer needs the package {self.package}. In the clone, run: {_INSTALL}")
 
 
 @contextmanager

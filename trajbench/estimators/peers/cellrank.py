@@ -11,7 +11,7 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.markov.cellrank_pseudotime import CellRankPseudotime
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.peers.scanpy import with_pseudotime
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.direct import Direct
@@ -19,7 +19,7 @@ from trajbench.fits.fit import Solution
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerCellRank(GraphMethod):
+class PeerCellRank(Peer, GraphMethod):
     """CellRank's pseudotime kernel on scanpy's graph and DPT, and its fates, without PETSc.
 
     Without terminal cells it runs GPCCA, whose Schur decomposition is dense.
@@ -31,17 +31,13 @@ class PeerCellRank(GraphMethod):
     """
 
     name = "peer:cellrank"
-    family = "peers"
+    package = "cellrank"
     citation, bibtex = CellRankPseudotime.citation, CellRankPseudotime.bibtex
     outputs = frozenset({"fates"})
     uses = frozenset({"terminal", "n_states"})
 
     scheme: str = setting("hard", checks.one_of("hard", "soft"))
     solver: str = setting("gmres", checks.one_of("gmres", "direct"))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("cellrank")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         if priors.terminal is None:

@@ -12,7 +12,7 @@ from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.transport.gwot import GlobalWaddingtonOT
 from trajbench.fits.fit import Solution
 from trajbench.numerics.global_transport import GlobalProblem, GlobalSolution
@@ -35,20 +35,16 @@ def _in_double() -> Iterator[None]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerGWOT(GlobalWaddingtonOT):
+class PeerGWOT(Peer, GlobalWaddingtonOT):
     """The authors' global Waddington-OT, on `gwot`'s problem: their package has no default smoothing.
 
     `tol` is their gap, and `max_iter` counts their L-BFGS iterations.
     """
 
     name = "peer:gwot"
-    family = "peers"
+    package = "gwot"
 
     max_iter: int = setting(1250, checks.count)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("gwot")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         with _in_double():

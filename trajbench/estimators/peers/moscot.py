@@ -10,7 +10,7 @@ from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.transport.moscot import Moscot
 from trajbench.estimators.transport.pairwise import chained, intervals
 from trajbench.fits.fit import Solution
@@ -18,11 +18,11 @@ from trajbench.numerics.plans import DensePlan
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerMoscot(Estimator):
+class PeerMoscot(Peer, Estimator):
     """The authors' TemporalProblem, with their defaults. It has `moscot`'s settings, and `rank`."""
 
     name = "peer:moscot"
-    family = "peers"
+    package = "moscot"
     citation, bibtex, outputs, uses = Moscot.citation, Moscot.bibtex, Moscot.outputs, Moscot.uses
 
     epsilon: float = setting(1e-3, checks.positive)
@@ -32,10 +32,6 @@ class PeerMoscot(Estimator):
     n_components: int = setting(30, checks.count)
     tol: float = setting(1e-3, checks.positive)
     max_iter: int = setting(2000, checks.count)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("moscot")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         with quietly():

@@ -8,24 +8,20 @@ from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
 from trajbench.core.priors import Priors
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.spatial.moscot_spatiotemporal import MoscotSpatiotemporal, source_masses
 from trajbench.estimators.spatial.slices import Slice, components
 from trajbench.numerics.plans import DensePlan, Plan
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerSpatiotemporal(MoscotSpatiotemporal):
+class PeerSpatiotemporal(Peer, MoscotSpatiotemporal):
     """The authors' SpatioTemporalProblem, with their defaults and the settings of `moscot-spatiotemporal`."""
 
-    name, family = "peer:moscot-spatiotemporal", "peers"
+    name, package = "peer:moscot-spatiotemporal", "moscot"
 
     tol: float = setting(1e-3, checks.positive)
     max_iter: int = setting(50, checks.whole(5))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("moscot")
 
     def couple(self, first: Slice, second: Slice, priors: Priors, rng: np.random.Generator) -> Plan:
         with quietly():

@@ -8,7 +8,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.pseudotime.palantir import Palantir
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.direct import Direct
@@ -18,7 +18,7 @@ from trajbench.numerics.distances import nearest
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerPalantir(GraphMethod):
+class PeerPalantir(Peer, GraphMethod):
     """The authors' Palantir, with their defaults. Each terminal state is given as its most central cell.
 
     Parameters
@@ -28,7 +28,7 @@ class PeerPalantir(GraphMethod):
     """
 
     name = "peer:palantir"
-    family = "peers"
+    package = "palantir"
     citation, bibtex, outputs = Palantir.citation, Palantir.bibtex, ORDERING_OUTPUTS | {"fates"}
     uses = frozenset({"terminal"})
 
@@ -36,10 +36,6 @@ class PeerPalantir(GraphMethod):
     n_modes: int = setting(10, checks.whole(3))
     n_waypoints: int = setting(1200, checks.whole(3))
     keep_root: bool = setting(False, checks.flag)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("palantir")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         x = self.space(data)

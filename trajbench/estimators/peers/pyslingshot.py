@@ -9,7 +9,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.pseudotime.slingshot import Slingshot
 from trajbench.estimators.snapshot import SnapshotMethod
 from trajbench.fits.fit import Solution
@@ -17,19 +17,15 @@ from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerSlingshot(SnapshotMethod):
+class PeerSlingshot(Peer, SnapshotMethod):
     """A Python port of Slingshot, on the clusters that `slingshot` uses. It is not given the ends."""
 
     name = "peer:pyslingshot"
-    family = "peers"
+    package = "pyslingshot"
     citation, bibtex, outputs = Slingshot.citation, Slingshot.bibtex, ORDERING_OUTPUTS
 
     n_clusters: int = setting(Slingshot.n_clusters, checks.whole(2))
     rounds: int = setting(10, checks.count)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("pyslingshot")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         x = np.array(self.space(data))

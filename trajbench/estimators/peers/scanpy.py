@@ -10,7 +10,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.pseudotime.dpt import DPT
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.fits.fit import Solution
@@ -18,18 +18,14 @@ from trajbench.fits.ordering import ORDERING_OUTPUTS, Ordering
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerScanpy(GraphMethod):
+class PeerScanpy(Peer, GraphMethod):
     """scanpy's neighbours, diffusion map and DPT, with their defaults."""
 
     name = "peer:scanpy"
-    family = "peers"
+    package = "scanpy"
     citation, bibtex, outputs = DPT.citation, DPT.bibtex, ORDERING_OUTPUTS
 
     n_modes: int = setting(10, checks.whole(3))
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("scanpy")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         cells = with_pseudotime(self.space(data), priors.root, self.n_neighbours, self.n_modes)

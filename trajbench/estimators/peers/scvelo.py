@@ -13,7 +13,7 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.base import setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.snapshot import GraphMethod
 from trajbench.estimators.velocity.stochastic import Stochastic
 from trajbench.fits.direct import Direct
@@ -21,7 +21,7 @@ from trajbench.fits.fit import Solution
 
 
 @dataclass(frozen=True, kw_only=True)
-class _PeerScVelo(GraphMethod):
+class _PeerScVelo(Peer, GraphMethod):
     """scVelo from the counts to its velocity graph, with neighbours in x. Velocities in x are its arrows.
 
     Parameters
@@ -30,7 +30,7 @@ class _PeerScVelo(GraphMethod):
         True, its default, puts the neighbours' neighbours in the graph too.
     """
 
-    family = "peers"
+    package = "scvelo"
     citation, bibtex = Stochastic.citation, Stochastic.bibtex
     outputs = frozenset({"gene_velocity", "velocity"})
     needs, uses = Stochastic.needs, frozenset()
@@ -38,10 +38,6 @@ class _PeerScVelo(GraphMethod):
 
     n_neighbours: int = setting(30, checks.whole(3))
     recurse: bool = setting(True, checks.flag)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("scvelo")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         cells = with_velocity(with_moments(data, self.space(data), self.n_neighbours), self.mode)

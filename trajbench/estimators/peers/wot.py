@@ -9,7 +9,7 @@ from trajbench.core import checks
 from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import Estimator, setting
-from trajbench.estimators.peers import quietly, require
+from trajbench.estimators.peers import Peer, quietly
 from trajbench.estimators.transport.pairwise import chained
 from trajbench.estimators.transport.wot import PUBLISHED_EPSILON, WaddingtonOT
 from trajbench.fits.fit import Solution
@@ -17,11 +17,11 @@ from trajbench.numerics.plans import DensePlan
 
 
 @dataclass(frozen=True, kw_only=True)
-class PeerWOT(Estimator):
+class PeerWOT(Peer, Estimator):
     """The authors' Waddington-OT, with their defaults. `tol` is their relative gap."""
 
     name = "peer:wot"
-    family = "peers"
+    package = "wot"
     citation, bibtex, outputs = WaddingtonOT.citation, WaddingtonOT.bibtex, WaddingtonOT.outputs
     uses = Estimator.uses | {"growth"}
 
@@ -31,10 +31,6 @@ class PeerWOT(Estimator):
     n_components: int = setting(30, checks.count)
     growth_iterations: int = setting(1, checks.count)
     tol: float = setting(1e-8, checks.positive)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require("wot")
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
         with quietly():

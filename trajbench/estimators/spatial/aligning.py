@@ -1,10 +1,9 @@
 """What the methods that need all cells in one frame have in common."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from trajbench.core import checks
 from trajbench.core.diagnostics import Diagnostics
@@ -14,7 +13,6 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import Estimator, inner_method, setting
 from trajbench.estimators.spatial.rigid_ot import RigidOT
 from trajbench.estimators.spatial.slices import too_thin
-from trajbench.numerics.neighbours import Neighbours
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,26 +55,3 @@ def after(aligning: Diagnostics, own: Diagnostics) -> Diagnostics:
     return replace(
         own, converged=own.converged and aligning.converged, chosen={**aligning.chosen, **own.chosen}
     )
-
-
-def neighbours_in_space(data: Snapshots, n_neighbours: int) -> Array:
-    """(cells, n_neighbours) rows within each cell's own slice. They repeat if it has fewer."""
-    assert data.spatial is not None
-    found = np.empty((len(data), n_neighbours), np.intp)
-    for rows in data.slices:
-        near = Neighbours.of(data.spatial[rows], n_neighbours + 1).rows
-        found[rows] = rows[near[:, np.arange(n_neighbours) % near.shape[1]]]
-    return found
-
-
-def on_rows(rows: Array, values: Any) -> Any:
-    """The sparse (cells, cells) matrix with these values at each cell's `rows`."""
-    cells = np.repeat(np.arange(len(rows)), rows.shape[1])
-    return sparse.csr_array(
-        (np.broadcast_to(values, rows.shape).ravel(), (cells, rows.ravel())), (len(rows),) * 2
-    )
-
-
-def unit_speed(vectors: Array) -> Array:
-    """Directions, with a root mean square length of 1."""
-    return vectors / (np.sqrt(np.square(vectors).sum(axis=1).mean()) or 1.0)

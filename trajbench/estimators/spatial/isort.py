@@ -12,7 +12,8 @@ from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array, VelocityKind
 from trajbench.estimators.base import Estimator, inner_method, setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.spatial.aligning import Aligning, after, unit_speed
+from trajbench.estimators.spatial.aligning import Aligning, after
+from trajbench.estimators.spatial.neighbourhoods import unit_speed
 from trajbench.estimators.transport.entropic_ot import EntropicOT
 from trajbench.estimators.velocity.dynamical import Dynamical
 from trajbench.fits.direct import Direct

@@ -19,7 +19,7 @@ from trajbench.estimators.spatial.slices import Slice
 from trajbench.fits.fit import Solution
 from trajbench.fits.masses import interval_of
 from trajbench.fits.tissue import SPACE_OUTPUTS
-from trajbench.numerics.distances import nearest
+from trajbench.numerics.distances import nearest, usual_length
 from trajbench.numerics.kernel_fields import KernelField, best_sharpness, fit_field, log_ball
 from trajbench.numerics.plans import SparsePlan
 from trajbench.numerics.sampling import resample, spread_rows
@@ -38,7 +38,7 @@ class Spateo(Aligning):
     citation = "Qiu et al. 2024, Cell"
     bibtex = cite("qiu2024")
     outputs = SPACE_OUTPUTS | {"migration_field"}
-    needs = frozenset({"spatial"})
+    needs, own_uses = frozenset({"spatial"}), frozenset({"counts"})
 
     alpha: float = setting(0.5, checks.between(0, 1))
     max_cells: int = setting(5000, checks.whole(10, 30_000))
@@ -62,7 +62,7 @@ class Spateo(Aligning):
 
     def field(self, z: Array, steps: Array) -> tuple[KernelField, Diagnostics]:
         centres = np.array(list(dict.fromkeys(map(tuple, z[spread_rows(len(z), self.n_centres)]))))
-        if (speed := float(np.sqrt(np.square(steps).sum(axis=1).mean()))) < 1e-9:
+        if (speed := usual_length(steps)) < 1e-9:
             return KernelField(centres, 1.0, np.zeros_like(centres)), Diagnostics()
         steps = steps / speed
         sharpness = best_sharpness(z, steps, centres, self.penalty)

@@ -15,7 +15,7 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import labelled_clusters
-from trajbench.estimators.spatial.aligning import neighbours_in_space, unit_speed
+from trajbench.estimators.spatial.neighbourhoods import neighbours_in_space, unit_speed
 from trajbench.estimators.spatial.slices import Slice, SliceCoupling, components, profiles
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution

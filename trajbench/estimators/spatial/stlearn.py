@@ -124,9 +124,8 @@ def _costs(x: Array, z: Array, patch: Array, owners: Array, predecessors: Array)
     """
     x = x - x.mean(axis=0)
     units = means(x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-300), patch)
-    centres = np.array(
-        [z[patch == k][nearest(c[None], z[patch == k])[0]] for k, c in enumerate(means(z, patch))]
-    )
+    parts = np.split(z[np.argsort(patch, kind="stable")], np.cumsum(np.bincount(patch))[:-1])
+    centres = np.array([own[nearest(c[None], own)[0]] for own, c in zip(parts, means(z, patch), strict=True)])
     costs = np.full((2, len(owners), len(owners) + 1), np.nan)
     for cluster, before in enumerate(predecessors):
         rows, columns = np.flatnonzero(owners == cluster), np.flatnonzero(owners == before)

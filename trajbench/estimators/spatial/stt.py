@@ -12,7 +12,7 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import Presets, setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.snapshot import labelled_clusters
-from trajbench.estimators.spatial.aligning import neighbours_in_space, on_rows
+from trajbench.estimators.spatial.neighbourhoods import neighbours_in_space, on_rows
 from trajbench.estimators.spatial.slices import too_thin
 from trajbench.estimators.velocity.splicing import SplicingMethod, off_the_line, solution
 from trajbench.fits.chain import MOST_MACROSTATES, Chain

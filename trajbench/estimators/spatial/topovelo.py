@@ -12,7 +12,8 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
-from trajbench.estimators.spatial.aligning import Aligning, after, neighbours_in_space, on_rows, unit_speed
+from trajbench.estimators.spatial.aligning import Aligning, after
+from trajbench.estimators.spatial.neighbourhoods import neighbours_in_space, on_rows, unit_speed
 from trajbench.estimators.trained import in_turn
 from trajbench.estimators.velocity.network import Learned, Portraits
 from trajbench.estimators.velocity.velovae import Model, VeloVAE, earlier_cells

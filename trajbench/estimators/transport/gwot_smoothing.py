@@ -1,4 +1,4 @@
-"""The rule that chooses global Waddington-OT's two smoothing settings from the data."""
+"""The rule that chooses global Waddington-OT's three smoothing settings from the data."""
 
 from itertools import pairwise
 

@@ -1,7 +1,6 @@
 """Mean-field Langevin: global Waddington-OT without a mesh."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -29,10 +28,6 @@ from trajbench.numerics.sinkhorn import Side
 MAX_PARTICLES = 5000
 _RATE_CELLS = 5000
 _BANDWIDTH, _TEMPERATURE, _STEP = 1.2, 0.04, 0.7  # set on wells and forks, with seeds that are not scored
-
-
-def _particles(name: str, value: Any) -> int:
-    return int(checks.within(name, checks.count(name, value), 1, MAX_PARTICLES))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +67,7 @@ class MeanFieldLangevin(Estimator):
     regularisation: float | None = setting(None, checks.positive, length=-2, time=1)
     bandwidth: float | None = setting(None, checks.positive, length=1)
     step: float | None = setting(None, checks.positive, length=2)
-    n_particles: int = setting(100, _particles)
+    n_particles: int = setting(100, checks.whole(1, MAX_PARTICLES))
     n_steps: int = setting(500, checks.count)
     n_pooled: int = setting(10, checks.count)
     annealing: float = setting(1.0, checks.between(1))

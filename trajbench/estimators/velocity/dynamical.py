@@ -16,6 +16,7 @@ from trajbench.fits.fit import Solution
 from trajbench.fits.kinetics import Kinetics
 from trajbench.numerics.gene_loops import fit_genes, read_loops
 from trajbench.numerics.moments import padded
+from trajbench.numerics.neighbours import local_mean
 from trajbench.numerics.spectrum import diffusion_space, time_from
 
 _LEAST_LIKELIHOOD = 0.1
@@ -80,5 +81,5 @@ def _latent_time(times: Array, likelihoods: Array, root: int, graph: Any) -> Arr
     shared /= np.maximum(shared.max(axis=1, keepdims=True), 1e-30)
     uneven = np.square(np.sort(shared) - np.linspace(0, 1, shared.shape[1])).sum(axis=1)
     time = shared[np.argsort(uneven, kind="stable")[:2]].sum(axis=0)
-    time = (graph @ time + time) / (graph.sum(axis=1) + 1)
+    time = local_mean(graph, time)
     return (time - time.min()) / (np.ptp(time) or 1.0)

@@ -20,10 +20,11 @@ from trajbench.estimators.trained import Trained
 from trajbench.estimators.velocity.splicing import SplicingMethod, off_the_line, solution
 from trajbench.fits.direct import CellTables, Direct
 from trajbench.fits.fit import Solution
-from trajbench.fits.kinetics import Kinetics, starting_cell
+from trajbench.fits.kinetics import Kinetics
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.networks import Draws, as_array, one_thread
 from trajbench.numerics.spectrum import diffusion_space, time_from
+from trajbench.numerics.stages import starting_cell
 
 _ENTRIES_AT_ONCE = 1 << 18
 

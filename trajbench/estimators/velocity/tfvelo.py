@@ -16,11 +16,12 @@ from trajbench.estimators.snapshot import GraphMethod
 from trajbench.estimators.velocity.splicing import solution
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Fit, Solution
-from trajbench.fits.kinetics import KINETICS_OUTPUTS, Kinetics, stage_of, stages
+from trajbench.fits.kinetics import KINETICS_OUTPUTS, Kinetics
 from trajbench.numerics.ellipses import fit_target, phases
 from trajbench.numerics.moments import Moments
 from trajbench.numerics.sampling import spread_rows
 from trajbench.numerics.spectrum import diffusion_space, time_from
+from trajbench.numerics.stages import stage_of, stages
 from trajbench.numerics.threads import run_pieces, serial_blas
 
 _FITTED_CELLS = 1000

@@ -11,9 +11,10 @@ from trajbench.estimators.base import setting
 from trajbench.estimators.references import cite
 from trajbench.estimators.velocity.splicing import SplicingMethod, off_the_line, solution
 from trajbench.fits.fit import Solution
-from trajbench.fits.kinetics import Kinetics, starting_cell
+from trajbench.fits.kinetics import Kinetics
 from trajbench.numerics.bumps import TIMES, Bumps, indices, mean_rank
 from trajbench.numerics.spectrum import diffusion_space, time_from
+from trajbench.numerics.stages import starting_cell
 from trajbench.numerics.threads import serial_blas
 
 

@@ -188,6 +188,8 @@ def earlier_cells(time: Array, state: Array, lags: tuple[float, float] = _LAGS) 
         others = np.arange(starts[lo], max(ends[rows[-1]], starts[lo] + 1))
         inside = (others >= starts[rows, None]) & (others < ends[rows, None])
         gaps = np.where(inside, cdist(state[rows], state[others]), np.inf)
+        last = min(_N_EARLIER, len(others)) - 1
+        gaps[gaps > np.partition(gaps, last, axis=1)[:, last, None]] = np.inf  # which is quick to sort
         nearest = np.argsort(gaps, axis=1, kind="stable")[:, :_N_EARLIER]
         counts = inside.sum(axis=1, keepdims=True)
         repeated = np.take_along_axis(nearest, np.arange(_N_EARLIER) % np.maximum(counts, 1), axis=1)
