@@ -27,7 +27,12 @@ def path(request, tmp_path_factory):
 def by_scanpy(path):
     import scanpy
 
-    cells = scanpy.read_h5ad(path)
+    return components_by_scanpy(scanpy.read_h5ad(path))
+
+
+def components_by_scanpy(cells):
+    import scanpy
+
     scanpy.pp.normalize_total(cells)
     scanpy.pp.log1p(cells)
     scanpy.pp.highly_variable_genes(cells, n_top_genes=2000)

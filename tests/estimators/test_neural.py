@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 import trajbench as tb
-from trajbench.estimators.neural import nlsb, pi_sde
+from trajbench.estimators.neural import nlsb, pi_sde, udsb
 from trajbench.estimators.neural.bridges import Bridges
 from trajbench.estimators.neural.course import Course
 from trajbench.numerics.networks import Draws
@@ -288,3 +288,18 @@ def test_only_the_methods_with_growth_leave_the_quiescent_cluster_in_place(name)
 @pytest.mark.parametrize("name", METHODS)
 def test_no_seed_of_ten_diverges_on_three_unlike_scenarios(name):
     assert (tb.run("neural", estimators=[name])["status"].sel(estimator=name) == "ok").all()
+
+
+def test_udsb_comes_as_near_as_it_can_to_a_fall_that_its_prior_cannot_give():
+    data = gaussians([0, 0], [1, 1], n=10)
+    priors = tb.Priors(sigma=1.0, growth=np.ones(20), population={0: 1.0, 1: 0.5})
+    ferryman = udsb.Ferryman(Course(data, priors), Draws(np.random.default_rng(0), "cpu"))
+    with pytest.raises(tb.InputError, match="too few deaths"):
+        ferryman.balance(np.ones(10), np.zeros(10), 0)
+    assert ferryman.grown(1.0, 0.0, 0) == pytest.approx(0, abs=1e-3)
+
+
+@slow
+def test_prescient_is_not_stopped_by_noise_before_it_beats_the_controls_on_its_own_model():
+    results = tb.run(scenarios={"it": lambda seed: tb.simulate("bifurcation", rng=100)}, estimators=["prescient"], seeds=1)
+    assert results["skill"].sel(estimator="prescient", metric="heldout_energy").item() > 0

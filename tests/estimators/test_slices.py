@@ -354,3 +354,14 @@ def test_the_zebrafish_gives_one_answer_however_a_slice_lies(name, public_data):
     fit, other = (tb.estimator(name).fit(cells, rng=0) for cells in (data, in_other_frames(data, first=1)))
     assert other.aligned() == pytest.approx(fit.aligned(), abs=1e-3)
     assert other.migration() == pytest.approx(fit.migration(), abs=1e-3)
+
+
+def test_spateo_matches_by_counts_whatever_its_aligner():
+    data = copies(2, 60)
+    counts = np.random.default_rng(0).poisson(5, (60, 30))
+    counted = data.replace(x=np.random.default_rng(1).normal(size=(120, 2)), counts=np.vstack([counts] * 2))
+    speeds = [
+        np.abs(tb.estimator("spateo", aligner=aligner, align=False).fit(counted, rng=0).migration())
+        for aligner in (None, "paste")
+    ]
+    np.testing.assert_allclose(*speeds)
