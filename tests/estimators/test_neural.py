@@ -301,5 +301,7 @@ def test_udsb_comes_as_near_as_it_can_to_a_fall_that_its_prior_cannot_give():
 
 @slow
 def test_prescient_is_not_stopped_by_noise_before_it_beats_the_controls_on_its_own_model():
-    results = tb.run(scenarios={"it": lambda seed: tb.simulate("bifurcation", rng=100)}, estimators=["prescient"], seeds=1)
+    results = tb.run(
+        scenarios={"it": lambda seed: tb.simulate("bifurcation", rng=100)}, estimators=["prescient"], seeds=1
+    )
     assert results["skill"].sel(estimator="prescient", metric="heldout_energy").item() > 0

@@ -1,6 +1,7 @@
-from pathlib import Path
+from pathlib import time
 
 import numpy as np
+import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -176,6 +177,23 @@ def test_slow_methods_get_their_own_seeds_and_scenarios(tmp_path):
     path.write_text(text.replace('["line"]', '["lien"]'))
     with pytest.raises(tb.InputError, match=r"slow\.scenarios\.transport: .*'line'"):
         tb.run(path)
+
+
+@pytest.mark.slow
+def test_slow_methods_get_more_time(tmp_path):
+    class Napping(type(tb.estimator("stationary"))):
+        family = "outside"
+
+        def solve(self, *arguments):
+            time.sleep(2)
+            return super().solve(*arguments)
+
+    text = 'scenarios = ["ou"]\nseeds = 1\nlimits = { seconds = 1 }\nslow = { time_factor = 20 }'
+    (path := tmp_path / "suite.toml").write_text(text)
+    methods = {"quick": Napping(), "slow": type("Slow", (Napping,), {"usual_seconds": 5})()}
+    assert tb.run(path, estimators=methods)["status"].sel(
+        estimator=list(methods)
+    ).values.ravel().tolist() == ["timed out", "ok"]
 
 
 @pytest.mark.parametrize("name", ["full", "exhaustive"])

@@ -21,6 +21,7 @@ from trajbench.numerics.noise import estimate_sigma
 Presets = Mapping[str, Mapping[str, Any]]
 PRESETS = ("smoke", "gate", "paper")
 OWN_METHOD = "trajbench's own method"  # as a citation, it makes a report say so
+SLOW_SECONDS = 5  # from this `usual_seconds`, a suite's table `slow` applies
 _LARGEST_LOG_GROWTH = 50
 
 

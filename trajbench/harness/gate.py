@@ -99,7 +99,9 @@ def _require_estimators(suite: Suite) -> None:
 def _run(suite: Suite, seeds: Sequence[int], options: Options) -> dict[tuple[str, str], list[Record]]:
     """The records of each estimator and scenario. Raw values need no controls, so none is added."""
     sources = suite.sources(seeds)
-    with closing(Runner(sources, suite.estimators.values(), suite.limits, options)) as runner:
+    with closing(
+        Runner(sources, suite.estimators.values(), suite.limits, options, suite.slow.time_factor)
+    ) as runner:
         records, _ = runner.run(sources, suite.estimators)
     return {
         (label, scenario): [records[scenario, label, seed] for seed in seeds]

@@ -65,7 +65,9 @@ def run(
         out=folder, jobs=jobs, scheduler=scheduler, retry_failed=retry_failed, progress=progress
     )
     methods, sources = with_controls(planned.estimators), planned.sources(range(planned.seeds))
-    with closing(Runner(sources, methods.values(), planned.limits, options)) as runner:
+    with closing(
+        Runner(sources, methods.values(), planned.limits, options, planned.slow.time_factor)
+    ) as runner:
         tuning = planned.tuning
         tuned, said = tuning.choose(runner, planned.sources(tuning.seeds, RANKED), planned.estimators)
         records, notes = runner.run(sources, methods | tuned)

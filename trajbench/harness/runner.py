@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from trajbench.core import checks
 from trajbench.core.errors import InputError, TrajbenchError
-from trajbench.estimators.base import Estimator
+from trajbench.estimators.base import SLOW_SECONDS, Estimator
 from trajbench.execution.jobs import ENDED_WELL, Outcome
 from trajbench.execution.limits import Limits
 from trajbench.execution.pools import InProcess, Local, Pool, Ticket, pickled
@@ -53,14 +53,20 @@ class _Work:
 
 
 class Runner:
-    """Workers start when a task first needs them, and end on `close`."""
+    """Workers start when first needed, and end on `close`. Slow methods get `slow_factor` times as long."""
 
     def __init__(
-        self, sources: Sequence[Source], estimators: Iterable[Estimator], limits: Limits, options: Options
+        self,
+        sources: Sequence[Source],
+        estimators: Iterable[Estimator],
+        limits: Limits,
+        options: Options,
+        slow_factor: float = 1,
     ) -> None:
         estimators, self._limits, self._options = list(estimators), limits, options
         self._keys = Keys(sources, estimators, threads=0 if options.jobs == 0 else limits.threads)
         self._ledger, self._tried = Ledger(options.out), set[str]()
+        self._slow_factor = slow_factor
         self._pool: Pool
         if options.jobs == 0:
             self._pool, self._limits = InProcess(), Limits(seconds=math.inf)
@@ -115,15 +121,13 @@ class Runner:
         while waiting or ready or running:
             while (waiting or ready) and len(running) < pool.slots:
                 opens = waiting and (budget or not ready)
-                (work, label, after), allowed = (
-                    (waiting.popleft(), ORACLE, None) if opens else ready.popleft(),
-                    limits,
-                )
+                work, label, after = (waiting.popleft(), ORACLE, None) if opens else ready.popleft()
+                allowed = self._own(limits, estimators[label]) if after else limits
                 if budget and after:
                     rounds = math.ceil(sum(label not in other.entries for other in works) / pool.slots)
                     if not (seconds := budget.seconds_for(label, estimators[label], rounds)):
                         continue
-                    allowed = replace(limits, seconds=min(seconds, limits.seconds))
+                    allowed = replace(allowed, seconds=min(seconds, allowed.seconds))
                 if progress := self._options.progress:
                     progress(f"{label} on {work.source.scenario}", done, len(works) * (len(estimators) + 1))
                 if after:
@@ -143,12 +147,12 @@ class Runner:
             outcome, done = ticket.outcome(), done - len(work.entries)
             if outcome.disk_full:
                 raise TrajbenchError(f"The disk is full ({outcome.message}). Make room, and run it again.")
-            if budget and outcome.status == "timed out" and allowed != limits:
+            if budget and outcome.status == "timed out" and allowed.seconds < limits.seconds:
                 budget.give_up(label)
             elif label != ORACLE:
                 key = self._keys.task(work.entries[ORACLE].digest, estimators[label])
                 work.entries[label] = self._keys.entry(
-                    outcome, estimators[label], len(work.source.seeds), limits
+                    outcome, estimators[label], len(work.source.seeds), self._own(limits, estimators[label])
                 )
                 self._ledger.put(key, work.entries[label])
                 self._tried.add(key)
@@ -164,6 +168,10 @@ class Runner:
             done += len(work.entries)
         if errors:
             raise errors[0]
+
+    def _own(self, limits: Limits, estimator: Estimator) -> Limits:
+        is_slow = estimator.usual_seconds >= SLOW_SECONDS
+        return replace(limits, seconds=limits.seconds * self._slow_factor) if is_slow else limits
 
     def _prepared(self, work: _Work, outcome: Outcome) -> Entry:
         found = outcome.value
@@ -183,7 +191,9 @@ class Runner:
         entries = {ORACLE: case}
         for label, estimator in estimators.items():
             entry = self._ledger.get(key := self._keys.task(case.digest, estimator))
-            if entry and entry.stands(limits, memory_is_shared=self._limits.memory_gb is None):
+            if entry and entry.stands(
+                self._own(limits, estimator), memory_is_shared=self._limits.memory_gb is None
+            ):
                 retry = self._options.retry_failed and key not in self._tried
                 if not retry or entry.status in ENDED_WELL:
                     entries[label] = entry

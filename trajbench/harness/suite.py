@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from trajbench.core import checks, registry
 from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.truth import Simulation
-from trajbench.estimators.base import PRESETS, Estimator
+from trajbench.estimators.base import PRESETS, SLOW_SECONDS, Estimator
 from trajbench.execution.limits import Limits
 from trajbench.harness import suite_file
 from trajbench.harness.cases import Source
@@ -24,7 +24,7 @@ from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SlowEntr
 from trajbench.harness.tuning import Space, Tuning
 
 Scenarios: TypeAlias = str | Sequence[str] | Mapping[str, Any]
-MAX_TASKS, _SLOW_SECONDS = 1_000_000, 5
+MAX_TASKS = 1_000_000
 _OF_COMMANDS = set(EstimatorEntry.model_fields) - {"name", "label", "preset", "settings", "tune"}
 
 
@@ -69,7 +69,7 @@ class Suite:
         return {
             label: "is slow, so the suite gives it fewer seeds and scenarios"
             for label, method in self.estimators.items()
-            if method.usual_seconds >= _SLOW_SECONDS
+            if method.usual_seconds >= SLOW_SECONDS
             and (is_late or names.isdisjoint(self.slow.scenarios.get(method.family, names)))
         }
 

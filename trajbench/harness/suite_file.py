@@ -63,6 +63,7 @@ class TuningEntry(_Table):
 
 class SlowEntry(_Table):
     seeds: int | None = Field(default=None, ge=1)
+    time_factor: float = Field(default=1.0, ge=1, le=1e6)
     scenarios: dict[str, list[str]] = {}
 
 
