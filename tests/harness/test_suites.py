@@ -1,4 +1,5 @@
-from pathlib import time
+import time
+from pathlib import Path
 
 import numpy as np
 import Path
