@@ -2,7 +2,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
