@@ -1,7 +1,7 @@
 PYTHON ?= python3
 INSTALL = -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint check docs verify benchmark results
+.PHONY: demo test lint check docs verify benchmark survey results guide
 
 # Run the quick suite, and print where its report is.
 demo: .venv/installed
@@ -33,12 +33,22 @@ verify: .venv-peers/installed
 benchmark: .venv-peers/installed .venv-older/installed
 	.venv-peers/bin/python -m pytest benchmarks --benchmark-columns=min,median,rounds --ratios results/speed.csv
 
+# Everything's time and memory, cold and warm and at two sizes. Run nothing else meanwhile.
+survey: .venv-peers/installed
+	.venv-peers/bin/python benchmarks/survey.py results/survey.csv
+
 # The published scores, figures and gallery.
 results: .venv/installed
 	.venv/bin/python results/make_results.py
 	.venv/bin/python results/make_driftfit.py
 	.venv/bin/python results/make_twins.py
 	.venv/bin/python results/make_gallery.py
+	.venv/bin/python results/make_comparison.py
+	$(MAKE) guide
+
+# The tables and the figure of docs/which-method.md, from the published scores.
+guide: .venv/installed
+	.venv/bin/python results/make_guide.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -31,3 +32,25 @@ def test_page(page, tmp_path, request):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_guide_has_the_published_scores(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "results")
+    import make_guide
+
+    assert make_guide.fill(make_guide.PAGE, make_guide.tables()) == make_guide.PAGE.read_text(
+        encoding="utf-8"
+    )
+
+
+def test_a_standing_by_hand(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "results")
+    from comparison import Comparison
+
+    rows = [("a", 0, "ok", 0.5), ("a", 1, "ok", -7.0), ("b", 0, "ok", 0.9), ("b", 1, "failed", None)]
+    table = pd.DataFrame(rows, columns=["scenario", "seed", "status", "skill"]).assign(estimator="m")
+    tasks = table.drop(columns="skill").assign(family="f", cpu_seconds=1.0, peak_mb=1.0)
+    scores = table.drop(columns="status").dropna().assign(metric="fate_tv")
+    found = Comparison(tasks, scores).standings("fate_tv", ["a", "b"]).loc["m"]
+    assert found["skill"] == pytest.approx((0.7 - 1) / 2)
+    assert found["reach"] == pytest.approx(12.706 * 0.85, rel=1e-4)  # Student's t with one degree of freedom
