@@ -119,6 +119,10 @@ class Actor(tb.Estimator):
         return Solution([Direct(velocity=-self.factor * data.x + 0.1 * rng.standard_normal(data.x.shape))])
 
 
+class SlowActor(Actor):
+    usual_seconds = 5.0
+
+
 def note(log, *lines):
     with open(log, "a") as stream:
         stream.write("".join(f"{line}\n" for line in lines))

@@ -1,11 +1,10 @@
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from misbehaving import Actor
+from misbehaving import Actor, SlowActor
 
 import trajbench as tb
 from trajbench.harness.run import tasks_of
@@ -181,19 +180,11 @@ def test_slow_methods_get_their_own_seeds_and_scenarios(tmp_path):
 
 @pytest.mark.slow
 def test_slow_methods_get_more_time(tmp_path):
-    class Napping(type(tb.estimator("stationary"))):
-        family = "outside"
-
-        def solve(self, *arguments):
-            time.sleep(2)
-            return super().solve(*arguments)
-
     text = 'scenarios = ["ou"]\nseeds = 1\nlimits = { seconds = 1 }\nslow = { time_factor = 20 }'
     (path := tmp_path / "suite.toml").write_text(text)
-    methods = {"quick": Napping(), "slow": type("Slow", (Napping,), {"usual_seconds": 5})()}
-    assert tb.run(path, estimators=methods)["status"].sel(
-        estimator=list(methods)
-    ).values.ravel().tolist() == ["timed out", "ok"]
+    methods = {"quick": Actor(acts="nap " * 5), "slow": SlowActor(acts="nap " * 5)}
+    statuses = tb.run(path, estimators=methods)["status"].sel(estimator=list(methods))
+    assert statuses.values.ravel().tolist() == ["timed out", "ok"]
 
 
 @pytest.mark.parametrize("name", ["full", "exhaustive"])
