@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
+OLDER_PYTHON ?= python3.11
 INSTALL = -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint check docs verify benchmark survey results guide
@@ -62,9 +63,9 @@ guide: .venv/installed
 	.venv-peers/bin/python -m pip install --quiet --no-deps --requirement peers.txt
 	touch $@
 
-# Peers that run only on older libraries, under Python 3.11.
+# Peers that run only on older libraries.
 .venv-older/installed: benchmarks/older-libraries.txt benchmarks/older-peers.txt
-	$(PYTHON) -m venv .venv-older
+	$(OLDER_PYTHON) -m venv .venv-older
 	.venv-older/bin/python -m pip install --quiet --requirement benchmarks/older-libraries.txt
 	.venv-older/bin/python -m pip install --quiet --no-deps --requirement benchmarks/older-peers.txt
 	touch $@

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import pandas as pd
 import survey_cases as cases
+from joblib import cpu_count
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
 ONE_THREAD["POT_BACKEND_DISABLE_JAX"] = "1"  # only the peers bring JAX
@@ -52,7 +53,7 @@ def main(path, *only):
     wanted = [pair for pair in everything if not only or set(pair) & set(only)]
     rows = pd.read_csv(path).to_dict("records") if Path(path).exists() else []
     rows = {(row["kind"], row["name"]): row for row in rows}
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cpu_count()) as pool:
         for kind in dict(wanted):
             cases.KINDS[kind].prepare(Path(folder))
         work = partial(measure, Path(folder))

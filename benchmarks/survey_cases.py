@@ -189,6 +189,7 @@ class Readers(Kind):
     def prepare(self, folder):
         import anndata
         import h5py
+        import loompy
         import pandas as pd
         from scipy import io, sparse
 
@@ -199,7 +200,8 @@ class Readers(Kind):
             cells = anndata.AnnData(counts := sparse.csr_matrix(data.counts))
             cells.obs_names, cells.var_names = "cell" + cells.obs_names, "gene" + cells.var_names
             cells.write_h5ad(here / "cells.h5ad")
-            cells.write_loom(here / "cells.loom")
+            names = {"Gene": np.array(cells.var_names, str)}, {"CellID": np.array(cells.obs_names, str)}
+            loompy.create(str(here / "cells.loom"), counts.T, *names)
             pd.DataFrame(data.x).add_prefix("pc").to_csv(here / "cells.csv", index=False)
             io.mmwrite(here / "matrix.mtx", counts.T.astype(int))
             cells.obs.to_csv(here / "barcodes.tsv", sep="\t", header=False)
@@ -217,6 +219,7 @@ class Readers(Kind):
         return ["fit", "random", self._path(name, scale, folder)]
 
     def peer(self, name, scale, folder):
+        import loompy
         import pandas as pd
         import scanpy
         from test_reading import components_by_scanpy
@@ -224,7 +227,13 @@ class Readers(Kind):
         path = self._path(name, scale, folder)
         if name == "table":
             return "pandas", lambda: pd.read_csv(path).to_numpy()
-        read = {"10x h5": scanpy.read_10x_h5, "10x folder": scanpy.read_10x_mtx}.get(name, scanpy.read)
+
+        def by_loompy(path):  # scanpy no longer reads these itself
+            with loompy.connect(path, "r") as file:
+                return scanpy.AnnData(file.sparse().T.tocsr().astype("f4"))
+
+        readers = {"10x h5": scanpy.read_10x_h5, "10x folder": scanpy.read_10x_mtx, "loom": by_loompy}
+        read = readers.get(name, scanpy.read_h5ad)
         return "scanpy", lambda: components_by_scanpy(read(path))
 
 

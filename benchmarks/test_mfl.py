@@ -47,7 +47,7 @@ def test_mfl(race, entrant):
 
     def error(clouds):
         laws = (simulation.truth.marginal(t, 2000, 0) for t in data.times)
-        return f"energy {np.mean(list(map(tb.metrics.energy, clouds, laws))):.3f}"
+        return f"energy {np.mean(list(map(tb.metrics.energy, clouds, laws, strict=True))):.3f}"
 
     def ours():
         fit = mfl.fit(data, priors, rng=0)

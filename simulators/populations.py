@@ -24,7 +24,7 @@ class Population:
     parents: Array
     born: Array
 
-    def take(self, rows: Array) -> "Population":
+    def take(self, rows: Array) -> Population:
         """These cells, with only their own ancestors."""
         kept, front = np.zeros(len(self.parents), dtype=bool), self.nodes[rows]
         while len(front := front[front >= 0]):

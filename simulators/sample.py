@@ -26,7 +26,7 @@ class Sample:
     starts: Array
 
     @classmethod
-    def of(cls, cells: Array, time: Array, rows: Array) -> "Sample":
+    def of(cls, cells: Array, time: Array, rows: Array) -> Sample:
         """From cells in any order, and the row of each."""
         order = np.argsort(rows, kind="stable")
         return cls(cells[order], time[order], np.append(0, np.cumsum(np.bincount(rows))))

@@ -54,7 +54,7 @@ class Scenario:
             if not isinstance(part, kind) and not (name == "process" and callable(part)):
                 raise InputError(f"{name} must be a trajbench.simulators {kind.__name__}, not {part!r}.")
 
-    def changed(self, **changes: Any) -> "Scenario":
+    def changed(self, **changes: Any) -> Scenario:
         """A copy in which each keyword replaces a whole part, or the setting of that name in one.
 
         `dimension` adds axes of pure noise to the process, until it has that many.

@@ -101,7 +101,7 @@ class SimulatedTruth:
     def pseudotime(self) -> Array:
         return self.sample.row_time.copy()
 
-    def fates(self, rng: Seed = 0, repeats: int = 100) -> "pd.DataFrame":
+    def fates(self, rng: Seed = 0, repeats: int = 100) -> pd.DataFrame:
         import pandas as pd
 
         self._require("fates")
@@ -119,7 +119,7 @@ class SimulatedTruth:
         self._require("drift")
         return self.process.equation.drift(checks.points("x", x, self.process.dim), checks.number("t", t))
 
-    def field(self, t: float | None = None) -> "Field":
+    def field(self, t: float | None = None) -> Field:
         from trajbench.fits.field import Field
 
         self._require("field")
@@ -147,7 +147,7 @@ class SimulatedTruth:
         t = self._within(t)[0]
         return float(np.exp(np.interp(t, *self._log_masses))) if self.process.equation.rates else 1.0
 
-    def lineage(self) -> "pd.DataFrame":
+    def lineage(self) -> pd.DataFrame:
         import pandas as pd
 
         self._require("lineage")

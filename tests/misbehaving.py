@@ -1,6 +1,7 @@
 """Estimators that go wrong on purpose, and helpers for tests of the harness."""
 
 import ctypes
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -99,6 +100,7 @@ ACTS = {
     "chatter": lambda _: print("x" * 10_000_000, sys.stdin.read()),
     "count": lambda log: note(log, "fit"),
     "threads": lambda log: note(log, f"threads {numba.get_num_threads()}"),
+    "lock": lambda log: (multiprocessing.Lock(), note(log, os.getpid())),
     "nap": lambda _: time.sleep(0.4),
     "raise": lambda _: 1 / 0,
 }

@@ -104,3 +104,13 @@ def test_importing_the_package_and_its_command_loads_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"numpy", "numba", "ot", "torch", "matplotlib", "pandas", "sklearn"} & set(loaded)
+
+
+def test_a_plain_fit_loads_none_of_the_slow_libraries():
+    code = """
+import sys, numpy as np, trajbench as tb, trajbench.cli.messages
+data = tb.Snapshots(np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) % 2)
+tb.estimator("exact-ot").fit(data).velocity()
+print(*{"matplotlib", "ot", "scipy.stats", "sklearn", "torch", "xarray"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

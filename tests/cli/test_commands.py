@@ -145,7 +145,7 @@ def test_simulate_writes_the_data_and_its_truth(command, name):
     np.testing.assert_equal(adata.obsm["true_velocity"], truth.velocity())
     np.testing.assert_equal(adata.obs["true_time"].to_numpy(), truth.pseudotime())
     assert adata.uns["priors"]["root"] == simulation.priors.root
-    stored = {key.removeprefix("true_") for key in [*adata.obsm, *adata.layers, *adata.uns]}
+    stored = {key.removeprefix("true_") for key in [*adata.obsm, *adata.layers, *adata.uns] if key}
     assert truth.offers - stored <= {
         "marginal",
         "paths",

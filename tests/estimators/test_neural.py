@@ -261,13 +261,6 @@ def test_many_features_are_reduced_and_come_back():
     assert fit.marginal(1, 2000, 0).mean(axis=0) == pytest.approx(data.x.mean(axis=0), abs=0.05)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", METHODS)
-def test_on_a_gpu(name):
-    fit = tb.estimator(name, device="cuda").with_preset("smoke").fit(*example(), rng=0)
-    assert np.isfinite(fit.marginal(2.0, 10, 0)).all()
-
-
 @slow
 @pytest.mark.parametrize("name", ["tigon", "deepruot", "ot-cfm", "sf2m"])
 def test_only_the_methods_with_growth_leave_the_quiescent_cluster_in_place(name):

@@ -182,3 +182,15 @@ def test_gwot_refuses_too_many_cells_at_once():
 def test_growth_factors_mistaken_for_rates_are_refused():
     with pytest.raises(tb.InputError, match="rates per unit"):
         tb.estimator("wot").fit(course(np.eye(2)[:, None], [0, 48]), tb.Priors(growth=2.0))
+
+
+def test_gwot_with_almost_no_noise_is_near_the_solution_of_the_problem_as_it_stands():
+    simulation = tb.simulate("line", rng=0, n_times=4, n_cells=25)
+    data, sigma = simulation.data, simulation.priors.sigma
+    fit = tb.estimator("gwot").fit(data, tb.Priors(sigma=sigma / 1000))
+    least = fit.diagnostics.chosen["least_sigma"]
+    assert sigma / 1000 < least < sigma
+    exact = tb.estimator("gwot", least_sigma=0, max_iter=50_000).fit(data, tb.Priors(sigma=least / 2))
+    assert exact.diagnostics.iterations > fit.diagnostics.iterations
+    assert tb.metrics.relative_error(fit.velocity(), exact.velocity()) < 0.1
+    assert "least_sigma" not in tb.estimator("gwot").fit(data, simulation.priors).diagnostics.chosen

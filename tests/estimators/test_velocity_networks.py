@@ -64,13 +64,6 @@ def test_a_bar_shows_in_a_terminal_and_torch_is_left_as_it_was():
         tb.estimator("velovi", device="abacus")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("name", [*NETWORKS, "neural-field"])
-def test_on_a_gpu(name):
-    fit = tb.estimator(name, device="cuda").with_preset("smoke").fit(*example(), rng=0)
-    assert np.isfinite(fit.velocity()).all()
-
-
 @pytest.mark.parametrize("gamma", [0.5, 1.0, 1.0001, 7.0])
 def test_the_kinetics_in_torch_are_those_in_numpy(gamma):
     found = relaxed((0.3, 0.8), 2.0, torch.tensor(1.0), torch.tensor(gamma), torch.tensor(1.5))

@@ -166,3 +166,9 @@ def test_what_cannot_be_pickled_is_refused_or_run_here():
     with pytest.raises(tb.InputError, match="jobs=0"):
         tb.run(scenarios=TINY, estimators=[stuck], seeds=1)
     assert (tb.run(scenarios=TINY, estimators=[stuck], seeds=1, jobs=0)["status"] == "ok").all()
+
+
+def test_a_lock_of_multiprocessing_does_not_cost_a_new_worker(tmp_path):
+    log = str(tmp_path / "log")
+    tb.run(scenarios=TINY, estimators=[Actor(acts="lock", log=log)], seeds=3, jobs=1)
+    assert (len(notes(log)), len(set(notes(log)))) == (3, 1)

@@ -162,8 +162,10 @@ def test_layers_positions_and_velocities_by_name_leave_the_input_as_it_was(tmp_p
         **names,
     )
     found = data.counts, data.unspliced, data.velocity, data.spatial
-    assert all(map(np.array_equal, found, (UNSPLICED, UNSPLICED, keys["velocity_pca"], keys["xy"])))
-    assert (list(adata.obs), len(adata.layers)) == ([], 2)
+    assert all(
+        map(np.array_equal, found, (UNSPLICED, UNSPLICED, keys["velocity_pca"], keys["xy"]), strict=True)
+    )
+    assert (list(adata.obs), set(adata.layers)) == ([], {None, "mature", "nascent"})
 
 
 def test_a_tables_positions_are_not_features(tmp_path):
@@ -193,6 +195,21 @@ def test_cell_rangers_folder_and_file_agree(public_data, folder, file, total):
         other.gene_names.tolist(),
         other.cell_names.tolist(),
     )
+
+
+def test_a_loom_files_attributes_and_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("trajbench.io.formats._BLOCK", 1)
+    rng = np.random.default_rng(0)
+    counts, places = rng.poisson(1.0, (60, 150)), rng.random((150, 2))
+    columns = {"type": np.resize(["β cell", "T & B"], 150), "day": np.arange(150) % 3, "spatial": places}
+    loompy.create(str(path := tmp_path / "a.loom"), counts, {"Gene": np.array(GENES)}, columns)
+    data = tb.read(path, "day", labels="type")
+    assert np.array_equal(data.counts.toarray(), counts.T)
+    assert np.array_equal(data.spatial, places)
+    assert (data.labels.tolist(), data.time.tolist()) == (columns["type"].tolist(), columns["day"].tolist())
+    with pytest.raises(tb.InputError, match="layer") as caught:
+        tb.read(path, layer="none")
+    assert "None" not in str(caught.value)
 
 
 @pytest.mark.parametrize(("name", "shape"), [("test.loom", (200, 20)), ("L1_DRG_20_example.loom", (20, 20))])

@@ -1,4 +1,5 @@
 import numpy as np
+import ot
 import pytest
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
@@ -45,6 +46,18 @@ def test_a_product_of_plans():
     np.testing.assert_allclose(product.to_array(), matrix)
     np.testing.assert_allclose(product.push(U), U @ matrix)
     np.testing.assert_allclose(product.pull(X), matrix @ X)
+
+
+@pytest.mark.parametrize("sizes", [(1, 7), (7, 1), (37, 61), (1400, 1500)])
+@pytest.mark.parametrize("kind", ["plain", "ties", "outlier"])
+def test_exact_transport_between_unequal_clouds_agrees_with_pot(sizes, kind):
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(size=(n, 3)).round(0 if kind == "ties" else 9) for n in sizes)
+    x[0] *= 1000 if kind == "outlier" else 1
+    plan, cost = exact_transport(x, y)
+    assert cost == pytest.approx(ot.emd2([], [], cdist(x, y) ** 2, numItermax=10**8), rel=1e-9)
+    for axis, n in zip((1, 0), sizes, strict=True):
+        np.testing.assert_allclose(plan.matrix.sum(axis=axis), 1 / n)
 
 
 @pytest.mark.parametrize(("n", "dim"), [(40, 1), (40, 3), (500, 3)])

@@ -118,7 +118,9 @@ def test_a_batch_agrees_with_plain_iteration_and_needs_no_general_solver(monkeyp
     for sizes in [(1, 1), (1, 7), (30, 3), (41, 50), (150, 120)]:
         points = [rng.normal(k, 1, (size, 3)) for k, size in enumerate(sizes)]
         masses, references = ([rng.dirichlet(np.ones(size)) for size in sizes] for _ in range(2))
-        sides = map(Side, points, masses, [tau or np.inf for tau in penalties], map(np.log, references))
+        sides = map(
+            Side, points, masses, [tau or np.inf for tau in penalties], map(np.log, references), strict=True
+        )
         problems.append(Problem(*sides, 0.3))
         expected.append(plain_iteration(*points, 0.3, *masses, penalties, references))
         general = solve(problems[-1].source, problems[-1].target, 0.3, Resources(1e-9), 1000)

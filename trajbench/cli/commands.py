@@ -102,7 +102,8 @@ def check(
     scheduler: Scheduler = None,
 ) -> None:
     """Fail if any estimator is less accurate than its stored baseline."""
-    from trajbench.cli.output import progress_bar, say
+    from trajbench.cli.messages import say
+    from trajbench.cli.output import progress_bar
     from trajbench.harness import gate
     from trajbench.harness.runner import Options
     from trajbench.harness.suite import plan
@@ -209,7 +210,7 @@ def fit(
     """Fit one estimator to your cells, and write its answers for scanpy, scVelo and CellRank."""
     out = new_h5ad(out, overwrite)
     from trajbench.cli.inputs import read_cells
-    from trajbench.cli.output import describe
+    from trajbench.cli.messages import describe
     from trajbench.io.files import write_h5ad
 
     method = tb.estimator(estimator, **dict(map(setting, settings or [])))
@@ -247,7 +248,8 @@ def report(
     ] = False,
 ) -> None:
     """Print a finished run's leaderboard, and write its page again."""
-    from trajbench.cli.output import present, say
+    from trajbench.cli.messages import say
+    from trajbench.cli.output import present
 
     results = tb.load_results(folder)
     present(results, tb.write_report(results, folder))

@@ -89,7 +89,7 @@ def setting(pair: str) -> tuple[str, Any]:
         raise InputError(f"--set takes NAME=VALUE for a setting, such as n_cells=500, not {pair!r}.")
     try:
         return name, ast.literal_eval(value.capitalize() if value in ("true", "false") else value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name, value
 
 

@@ -38,7 +38,7 @@ class Diagnostics:
     unidentified: tuple[str, ...] = ()
 
     @classmethod
-    def combine(cls, parts: Sequence["Diagnostics"]) -> "Diagnostics":
+    def combine(cls, parts: Sequence[Diagnostics]) -> Diagnostics:
         """One record for several separate solves."""
         return cls(
             converged=all(part.converged for part in parts),

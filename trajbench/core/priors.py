@@ -67,7 +67,7 @@ class Priors:
             object.__setattr__(self, name, standard[name](getattr(self, name)))
 
     @classmethod
-    def named(cls, data: Snapshots, root: str | None = None, terminal: Any = None, **others: Any) -> "Priors":
+    def named(cls, data: Snapshots, root: str | None = None, terminal: Any = None, **others: Any) -> Priors:
         """Priors whose root and terminal states are given by the names of labels or of cells.
 
         A label as the root is its most central cell at its first time. `terminal` is a list with a name for
@@ -91,11 +91,11 @@ class Priors:
         """The names of the priors that are present."""
         return tuple(f.name for f in fields(self) if getattr(self, f.name) is not None)
 
-    def replace(self, **changes: Any) -> "Priors":
+    def replace(self, **changes: Any) -> Priors:
         """A copy with some priors changed. None removes one."""
         return replace(self, **changes)
 
-    def matched_to(self, data: Snapshots) -> "Priors":
+    def matched_to(self, data: Snapshots) -> Priors:
         """Check against `data`. The result has a growth rate for each cell, and a size for each time."""
         terminal = self._terminal_rows(data.n_cells)
         rows = {f"terminal[{name!r}]": int(r.max()) for name, r in terminal.items()}
@@ -111,7 +111,7 @@ class Priors:
             checks.weights(f"exit_rates[{name!r}]", rates, data.n_cells)
         return self.replace(terminal=terminal or None, growth=self._rates(data), population=self._sizes(data))
 
-    def subset(self, rows: Any, n_cells: int, labels: Array | None = None) -> "Priors":
+    def subset(self, rows: Any, n_cells: int, labels: Array | None = None) -> Priors:
         """The priors for ``data.subset(rows)``, where `data` has `n_cells`. Absent cells drop out.
 
         Given the subset's `labels`, so do the transitions of absent types.

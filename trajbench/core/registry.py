@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from trajbench.core.errors import InputError, unknown_name
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from trajbench.core.truth import Simulation
     from trajbench.core.types import Seed
     from trajbench.estimators.base import Estimator
-
-E = TypeVar("E", bound="type[Estimator]")
 
 _BUILT_IN = {
     "stationary": "controls.stationary:Stationary",
@@ -101,10 +99,10 @@ PEERS = {
     "peer:scvelo-stochastic": "peers.scvelo:PeerStochastic",
     "peer:scvelo-dynamical": "peers.scvelo:PeerDynamical",
 }
-_registered: dict[str, "type[Estimator]"] = {}
+_registered: dict[str, type[Estimator]] = {}
 
 
-def register(cls: E) -> E:
+def register[E: type[Estimator]](cls: E) -> E:
     """Class decorator: make an estimator available under its `name`."""
     if cls.name in _BUILT_IN or cls.name == "oracle":
         raise InputError(f"The name {cls.name!r} belongs to a built-in estimator. Choose another.")
@@ -112,7 +110,7 @@ def register(cls: E) -> E:
     return cls
 
 
-def registered() -> list["type[Estimator]"]:
+def registered() -> list[type[Estimator]]:
     """The classes given to `register` in this process."""
     return list(_registered.values())
 
@@ -138,7 +136,7 @@ def estimator_names() -> list[str]:
     return list({**_BUILT_IN, **_registered, **_entry_points()})
 
 
-def estimator(name: str, /, **settings: Any) -> "Estimator":
+def estimator(name: str, /, **settings: Any) -> Estimator:
     """The estimator called `name`, or the one at ``module:Class``, with any of its settings changed."""
     if home := _BUILT_IN.get(name) or PEERS.get(name):
         found = resolve_name(f"trajbench.estimators.{home}")
@@ -196,6 +194,6 @@ def scenario(name: str) -> Any:
     return scenarios()[name]
 
 
-def simulate(name: str, /, rng: "Seed" = None, **changes: Any) -> "Simulation":
+def simulate(name: str, /, rng: Seed = None, **changes: Any) -> Simulation:
     """Simulate the scenario called `name`. Keywords such as `n_times`, `n_cells` or `sigma` change it."""
     return scenario(name).changed(**changes).simulate(rng)

@@ -190,18 +190,18 @@ class Snapshots:
         """That one of `rows` which is nearest their mean."""
         return int(rows[np.square(self.x[rows] - self.x[rows].mean(axis=0)).sum(axis=1).argmin()])
 
-    def replace(self, **changes: Any) -> "Snapshots":
+    def replace(self, **changes: Any) -> Snapshots:
         """A copy with some arguments changed."""
         kept = {name: getattr(self, name) for name in (*PER_CELL, "gene_names", "source")}
         return Snapshots(**{"x": self._x, **kept, **changes})
 
-    def subset(self, rows: Any, **changes: Any) -> "Snapshots":
+    def subset(self, rows: Any, **changes: Any) -> Snapshots:
         """The cells at `rows` (indices or a mask), in the same space `x` unless `changes` replaces it."""
         rows = np.arange(self.n_cells)[rows]
         kept = {name: getattr(self, name) for name in ("x", *PER_CELL) if name not in changes}
         return self.replace(**{name: a[rows] for name, a in kept.items() if a is not None}, **changes)
 
-    def made_by(self, preprocessing: str) -> "Snapshots":
+    def made_by(self, preprocessing: str) -> Snapshots:
         """A copy whose given `x` counts as the result of this preprocessing."""
         copy = self.replace(x=None, copy=False)
         vars(copy).update(x=self.x, preprocessing=preprocessing)

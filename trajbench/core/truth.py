@@ -31,7 +31,7 @@ class Truth(Protocol):
     def pseudotime(self) -> Array:
         """(cells,) the true time of each observed cell, even where the data hides it."""
 
-    def fates(self, rng: Seed = 0, repeats: int = 100) -> "pd.DataFrame":
+    def fates(self, rng: Seed = 0, repeats: int = 100) -> pd.DataFrame:
         """(cells, fates) probabilities, from simulating each observed cell onwards `repeats` times."""
 
     def drift(self, x: Any, t: float) -> Array:
@@ -55,7 +55,7 @@ class Truth(Protocol):
     def mass(self, t: float) -> float:
         """The population's size at time `t`, relative to the start."""
 
-    def lineage(self) -> "pd.DataFrame":
+    def lineage(self) -> pd.DataFrame:
         """The family trees of the observed cells: `parent`, `born` and `row` for each node; −1 is none."""
 
     def topology(self) -> list[tuple[str, str]]:

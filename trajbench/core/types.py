@@ -1,11 +1,11 @@
 """Type names used across the package."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any  # an array or a SciPy sparse matrix
-Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
-VelocityKind: TypeAlias = Literal["drift", "flow", "direction"]
+type Array = NDArray[Any]
+type Matrix = Any  # an array or a SciPy sparse matrix
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
+type VelocityKind = Literal["drift", "flow", "direction"]

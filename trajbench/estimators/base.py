@@ -34,10 +34,10 @@ def setting(default: Any, check: Callable[[str, Any], Any], *, length: float = 0
     return field(default=default, metadata={"check": check, "unit": (length, time)})
 
 
-def inner_method(default: "Estimator | None", output: str) -> Any:
+def inner_method(default: Estimator | None, output: str) -> Any:
     """Declare a setting that is another estimator, given itself or by name, whose fits have this output."""
 
-    def check(name: str, value: Any) -> "Estimator":
+    def check(name: str, value: Any) -> Estimator:
         method = estimator(value) if isinstance(value, str) else value
         if not isinstance(method, Estimator) or output not in method.outputs:
             raise InputError(f"{name} must be an estimator that gives {output}, but it is {value!r}.")

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import psutil
 
 # Whose time is passing: the method's while it fits or answers, or else the harness's.
-Phase: TypeAlias = Literal["fit", "answer", "harness"]
+type Phase = Literal["fit", "answer", "harness"]
 _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
@@ -134,5 +134,5 @@ def _high_water() -> float:
     """The most megabytes resident since the last reset. Only Linux keeps this."""
     try:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
-    except (OSError, IndexError):
+    except OSError, IndexError:
         return math.nan

@@ -4,14 +4,14 @@ import errno
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from trajbench.execution.clock import Clock
 
-Status: TypeAlias = Literal["ok", "not applicable", "failed", "timed out", "out of memory"]
+type Status = Literal["ok", "not applicable", "failed", "timed out", "out of memory"]
 ENDED_WELL = ("ok", "not applicable")
 # A call takes a clock and what an earlier call kept. It returns a small value, and anything to keep.
-Call: TypeAlias = Callable[[Clock, Any], tuple[Any, Any]]
+type Call = Callable[[Clock, Any], tuple[Any, Any]]
 LONGEST_TEXT = 6000
 
 

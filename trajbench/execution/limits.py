@@ -34,7 +34,7 @@ class Limits:
             checks.positive("The limit memory_gb", self.memory_gb)
         checks.count("The limit threads", self.threads)
 
-    def changed(self, given: "Limits | Mapping[str, Any] | None") -> "Limits":
+    def changed(self, given: Limits | Mapping[str, Any] | None) -> Limits:
         """Other limits replace these whole, and a dict replaces those that it names."""
         if isinstance(given, Limits):
             return given

@@ -75,7 +75,7 @@ class Supervisor:
         self._holds = job.needs
         try:
             outcome = self._watch(usage, job.limits)
-            if self.alive and (usage.confined or usage.others()):
+            if self.alive and (usage.confined or usage.has_strays()):
                 self.stop()  # the method has left processes behind, or has had to be confined
         except psutil.Error:
             outcome = self._death()

@@ -24,6 +24,10 @@ class Usage:
         """Every process but the worker itself."""
         return [process for process in self.keeper.children(recursive=True) if process != self.worker]
 
+    def has_strays(self) -> bool:
+        """Whether a method has left processes behind."""
+        return not all(map(_tracks_resources, self.others()))
+
     def resident(self) -> int:
         """Bytes in all. Children cost more to find, so their part is renewed less often."""
         if (start := time.monotonic()) >= self._next_search:
@@ -58,6 +62,13 @@ class Usage:
             with suppress(psutil.Error):
                 total += sum(process.cpu_times()[:4])
         return total
+
+
+def _tracks_resources(process: psutil.Process) -> bool:
+    """Python starts this idle helper for any lock of multiprocessing, such as the one that numba makes."""
+    with suppress(psutil.Error):
+        return "multiprocessing.resource_tracker" in "".join(process.cmdline())
+    return False
 
 
 def _private_bytes(process: psutil.Process) -> int:

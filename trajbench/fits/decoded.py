@@ -53,7 +53,7 @@ class LinearCoder(Coder):
     axes: Array
 
     @classmethod
-    def principal(cls, x: Array, most: int) -> "LinearCoder":
+    def principal(cls, x: Array, most: int) -> LinearCoder:
         sample = x[spread_rows(len(x), 10_000)]
         return cls(sample.mean(axis=0), principal_axes(sample, most))
 

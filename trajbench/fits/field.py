@@ -5,9 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.integrate import solve_ivp
 from scipy.sparse.csgraph import shortest_path
-from sklearn.neighbors import NearestNeighbors
 
 from trajbench.core import checks
 from trajbench.core.errors import InputError, NotConverged
@@ -147,6 +145,9 @@ class Field:
 
         With `snap`, at each of the times a point is replaced by the median of that many nearest cells.
         """
+        from scipy.integrate import solve_ivp
+        from sklearn.neighbors import NearestNeighbors
+
         states, times = [self._points(x)], checks.increasing("times", times)
         snap = min(checks.count("snap", snap, least=0), len(self.cells))
         search = NearestNeighbors(n_neighbors=snap).fit(self.cells) if snap else None

@@ -141,7 +141,7 @@ class Fit:
         """(cells,), rising with time."""
         return self._per_cell("pseudotime")
 
-    def fates(self, by_descendants: bool = False) -> "pd.DataFrame":
+    def fates(self, by_descendants: bool = False) -> pd.DataFrame:
         """(cells, fates): the chance that each cell is in each fate's region at the last time.
 
         The fates are those of ``priors.terminal``, or else states that the method finds. One cell is
@@ -149,7 +149,7 @@ class Fit:
         """
         return self._cell_table(*self._output("fates")(by_descendants))
 
-    def fate_intervals(self, level: float = 0.9) -> "pd.DataFrame":
+    def fate_intervals(self, level: float = 0.9) -> pd.DataFrame:
         """`fates` under the columns "estimate", and the ends of their intervals under "low" and "high"."""
         low, high, names = self._output("fate_intervals")(checks.within("level", level, 0.5, 0.95))
         return with_intervals(self.fates(), *(self._cell_table(end, names) for end in (low, high)))
@@ -162,7 +162,7 @@ class Fit:
         """(cells, genes), the rate of change of spliced RNA. It is 0 for ``diagnostics.unfitted_genes``."""
         return self._per_cell("gene_velocity") / self._frame.duration
 
-    def gene_parameters(self) -> "pd.DataFrame":
+    def gene_parameters(self) -> pd.DataFrame:
         """A row for each fitted gene. One snapshot fixes a gene's rates only up to a common factor."""
         table, names, genes = self._output("gene_parameters")()
         return _table(table, genes if self.data.gene_names is None else self.data.gene_names[genes], names)
@@ -206,7 +206,7 @@ class Fit:
         times = np.array([self._time(t) for t in checks.increasing("times", times)])
         return draw(times, checks.count("n", n), checks.generator(rng)) * self._frame.length
 
-    def coupling(self, t0: float, t1: float) -> "Coupling":
+    def coupling(self, t0: float, t1: float) -> Coupling:
         """The joint law of the cells observed at `t0` (rows) and at `t1` (columns). It sums to 1."""
         from trajbench.numerics.plans import Composed
 
@@ -226,7 +226,7 @@ class Fit:
         """(cells,): at each time up to theirs, where the mass of `cells` came from. See `descendants`."""
         return self._followed(cells, t, forwards=False)
 
-    def transition_table(self, t0: float, t1: float, labels: Any = None) -> "pd.DataFrame":
+    def transition_table(self, t0: float, t1: float, labels: Any = None) -> pd.DataFrame:
         """The share of all mass that goes from each label at `t0` (rows) to each at `t1`, with growth.
 
         `labels` has one for each cell, and is by default the data's.
@@ -246,7 +246,7 @@ class Fit:
         """(points,): the log density at time `t`. Its integral is `mass` if the fit learns growth, or 1."""
         return self._at_points("log_density", x, t) - self.data.dim * np.log(self._frame.length)
 
-    def field(self, t: float | None = None) -> "Field":
+    def field(self, t: float | None = None) -> Field:
         """`drift` as it is at one time, by default the last, with its geometry and its steady state."""
         from trajbench.fits.field import Field
 
@@ -258,7 +258,7 @@ class Fit:
         drift = partial(self.drift, t=t)
         return Field(drift, self.data, self.sigma, growth=growth, jacobian=jacobian, confined=True)
 
-    def landscape(self, t: float, sigma: float | None = None, **grid: Any) -> "Landscape":
+    def landscape(self, t: float, sigma: float | None = None, **grid: Any) -> Landscape:
         """−(σ²/2) log p of the law at time `t`. `grid` may hold the `axes`, `bounds` and `resolution`."""
         from trajbench.numerics.landscapes import of_law
 
@@ -302,7 +302,7 @@ class Fit:
         x, z = self._output("tissue")(self._time(t), checks.count("n", n), checks.generator(rng))
         return Snapshots(x * self._frame.length, np.full(n, t), spatial=z * self._frame.position)
 
-    def migration_field(self, t: float | None = None) -> "Field":
+    def migration_field(self, t: float | None = None) -> Field:
         """Velocity as a function of aligned position at one time, by default the last, with its geometry."""
         from trajbench.fits.field import Field
 
@@ -328,17 +328,17 @@ class Fit:
         """The graph of states, as a list of edges between names."""
         return self._output("topology")()
 
-    def proportions(self, t: float) -> "pd.Series":
+    def proportions(self, t: float) -> pd.Series:
         """The share of each cell type at time `t`."""
         shares, names = self._output("proportions")(self._time(t))
         return _table(shares, names, ["share"])["share"]
 
-    def flux(self, t: float) -> "pd.DataFrame":
+    def flux(self, t: float) -> pd.DataFrame:
         """The share of all cells that turns from each type (rows) into each other, for each unit of time."""
         flux, names = self._output("flux")(self._time(t))
         return _table(flux / self._frame.duration, names, names)
 
-    def free_energy(self) -> "pd.DataFrame":
+    def free_energy(self) -> pd.DataFrame:
         """For each type, its "potential" and then its interaction with each type. They are rates."""
         parameters, names = self._output("free_energy")()
         return _table(parameters / self._frame.duration, names, ["potential", *names])
@@ -347,15 +347,15 @@ class Fit:
         """(cells,) the name of the stretch between forks, or the cluster, that each cell lies on."""
         return self._per_cell("branches")
 
-    def lineages(self) -> "pd.DataFrame":
+    def lineages(self) -> pd.DataFrame:
         """(cells, lineages): how fully each cell lies on the way to each end. Not probabilities."""
         return self._cell_table(*self._output("lineages")())
 
-    def lineage_pseudotimes(self) -> "pd.DataFrame":
+    def lineage_pseudotimes(self) -> pd.DataFrame:
         """(cells, lineages): each cell's place along each curve. It means little where `lineages` is 0."""
         return self._cell_table(*self._output("lineage_pseudotimes")())
 
-    def connectivities(self) -> "pd.DataFrame":
+    def connectivities(self) -> pd.DataFrame:
         """(clusters, clusters): the edges between two, as a share of those expected by chance, up to 1."""
         table, names = self._output("connectivities")()
         return _table(table, names, names)
@@ -397,7 +397,7 @@ class Fit:
         t = t if t == np.inf else checks.within("t", t, 0)
         return self._frame.user_rows(evolve(masses[order], t, rates[order]))
 
-    def macrostates(self, n_states: int | None = None) -> "Macrostates":
+    def macrostates(self, n_states: int | None = None) -> Macrostates:
         """The chain's few slow states: those that the fit used, or about `n_states` of them."""
         found = self._output("macrostates")(None if n_states is None else checks.count("n_states", n_states))
         return replace(
@@ -425,11 +425,11 @@ class Fit:
             raise InputError("cells must name at least one cell.")
         return self._frame.user_rows(times(targets[self._frame.order]))
 
-    def transition_paths(self, source: Any, target: Any, share: float = 0.9) -> "TransitionPaths":
+    def transition_paths(self, source: Any, target: Any, share: float = 0.9) -> TransitionPaths:
         """How the chain gets from some of its macrostates to others. Each is a name or a list of names."""
         return self._output("transition_paths")(source, target, checks.within("share", share, 0, 1))
 
-    def drivers(self, cells: Any = None) -> "pd.DataFrame":
+    def drivers(self, cells: Any = None) -> pd.DataFrame:
         """For each fate, the genes by their correlation with it, with its p and Benjamini and Hochberg's q.
 
         Correlations are within times, over `cells`: a label, a mask or rows. By default they are all cells.
@@ -443,7 +443,7 @@ class Fit:
             lineages.cell_mask(self.data, range(len(self.data)) if cells is None else cells),
         )
 
-    def gene_trends(self, genes: Any, n_points: int = 50) -> "pd.DataFrame":
+    def gene_trends(self, genes: Any, n_points: int = 50) -> pd.DataFrame:
         """Logged, normalised genes along each fate's lineage, against pseudotime or else the capture time."""
         from trajbench.fits.genes import trends
 
@@ -489,7 +489,7 @@ class Fit:
         ranks = self._frame.user_rows(np.arange(len(self.data)))
         return self._output(name)()[ranks][:, ranks]
 
-    def _cell_table(self, values: Array, names: Sequence[str]) -> "pd.DataFrame":
+    def _cell_table(self, values: Array, names: Sequence[str]) -> pd.DataFrame:
         return _table(self._frame.user_rows(values), self.data.cell_names, names)
 
     def _user_groups(self, groups: Mapping[str, Array]) -> dict[str, Array]:
@@ -529,7 +529,7 @@ class Fit:
         return int(match[0])
 
 
-def with_intervals(fates: "pd.DataFrame", low: Any, high: Any) -> "pd.DataFrame":
+def with_intervals(fates: pd.DataFrame, low: Any, high: Any) -> pd.DataFrame:
     """The intervals are widened to hold the estimates."""
     import pandas as pd
 
@@ -538,7 +538,7 @@ def with_intervals(fates: "pd.DataFrame", low: Any, high: Any) -> "pd.DataFrame"
     )
 
 
-def _table(values: Array, index: Any, columns: Any) -> "pd.DataFrame":
+def _table(values: Array, index: Any, columns: Any) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame(values, index=index, columns=columns)

@@ -22,7 +22,7 @@ class Frame:
     position: float = 1.0
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors, rescale: bool = True) -> "Frame":
+    def of(cls, data: Snapshots, priors: Priors, rescale: bool = True) -> Frame:
         """Rows sorted by content; cells at a root mean square distance of 1; a course of length 1."""
         order = _content_order(data, priors)
         length = radius(data.x[order])

@@ -29,7 +29,7 @@ class GeneMap:
     names: Array | None = None
 
     @classmethod
-    def between(cls, x: Array, levels: Matrix, names: Array | None = None) -> "GeneMap":
+    def between(cls, x: Array, levels: Matrix, names: Array | None = None) -> GeneMap:
         x = x - x.mean(axis=0)
         loadings = levels.T @ x @ np.linalg.pinv(x.T @ x, 1e-10, hermitian=True)
         inverse = np.linalg.pinv(loadings, 1e-6)
@@ -37,7 +37,7 @@ class GeneMap:
         return cls(levels, loadings, inverse, float(explained), names)
 
     @classmethod
-    def of(cls, data: Snapshots) -> "GeneMap":
+    def of(cls, data: Snapshots) -> GeneMap:
         """To the logged, normalised genes; or to the axes of x, if there is no other gene matrix."""
         genes, names = data.genes, data.gene_names
         if genes is None or (genes.shape == data.x.shape and not (genes != data.x).any()):

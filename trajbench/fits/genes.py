@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from trajbench.core.errors import InputError
 from trajbench.core.snapshots import Snapshots
@@ -25,6 +25,8 @@ def levels_of(data: Snapshots) -> tuple[Matrix, Array]:
 
 def drivers(data: Snapshots, fates: pd.DataFrame, used: Array) -> pd.DataFrame:
     """Pearson's correlation of each gene with each fate, within times, over the `used` cells."""
+    from scipy import stats
+
     levels, names = levels_of(data)
     groups = np.unique(np.zeros(used.sum()) if data.time is None else data.time[used], return_inverse=True)[1]
     levels, chances, sizes = levels[used], fates.to_numpy()[used], np.bincount(groups)[:, None]

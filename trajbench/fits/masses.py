@@ -17,7 +17,7 @@ class Masses:
     sizes: Array
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors) -> "Masses":
+    def of(cls, data: Snapshots, priors: Priors) -> Masses:
         """From the population prior; else from the growth prior; else 1. Never from sample sizes."""
         if priors.population is not None:
             sizes = np.array([priors.population[t] for t in data.times])

@@ -26,7 +26,7 @@ class TerminalStates:
     axes: slice | None = None
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors, axes: slice | None = None) -> "TerminalStates":
+    def of(cls, data: Snapshots, priors: Priors, axes: slice | None = None) -> TerminalStates:
         """``priors.terminal``; else the labels of the last snapshot; else clusters of it, on `axes`."""
         if axes is not None:
             return replace(cls.of(data.replace(x=data.x[:, axes], copy=False), priors), axes=axes)
@@ -40,7 +40,7 @@ class TerminalStates:
         return cls([f"state {k + 1}" for k in range(states.max() + 1)], rows, states, data.x[rows])
 
     @classmethod
-    def named(cls, groups: Mapping[str, Array], x: Array) -> "TerminalStates":
+    def named(cls, groups: Mapping[str, Array], x: Array) -> TerminalStates:
         rows = np.concatenate(list(groups.values()))
         return cls(
             list(groups), rows, np.repeat(range(len(groups)), [len(g) for g in groups.values()]), x[rows]

@@ -34,7 +34,7 @@ class AllCells:
     note: str
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors, order: Any = None) -> "AllCells":
+    def of(cls, data: Snapshots, priors: Priors, order: Any = None) -> AllCells:
         """Methods can be compared only with one root and one set of fates, so missing ones are supplied."""
         ranks, note = None if order is None else _ranks(data, order), [f"{len(data):,} cells shown."]
         is_course = len(data.times) > 1

@@ -37,7 +37,7 @@ class Score:
     tolerance: float = math.nan
 
     @classmethod
-    def of(cls, names: tuple[str, str, str], higher_is_better: bool, values: Array, n_fixed: int) -> "Score":
+    def of(cls, names: tuple[str, str, str], higher_is_better: bool, values: Array, n_fixed: int) -> Score:
         mean, sd = values.mean(), values.std(ddof=1)
         skew = np.mean(((values - mean) / sd) ** 3) if sd > _ROUNDING * abs(mean) else 0.0
         numbers = (mean, sd, -skew if higher_is_better else skew, values[:n_fixed].mean())

@@ -78,8 +78,8 @@ class Command(Estimator):
         for key, valid in choices.items():
             for word in sorted(set(getattr(self, key)) - set(valid)):
                 raise unknown_name(f"entry of {key}", word, valid)
-        if self.velocity_kind not in get_args(VelocityKind):
-            raise unknown_name("velocity_kind", self.velocity_kind, get_args(VelocityKind))
+        if self.velocity_kind not in (kinds := get_args(VelocityKind.__value__)):
+            raise unknown_name("velocity_kind", self.velocity_kind, kinds)
         if not self.writes:
             raise InputError(f"writes must name what the answer holds: some of {list(exchange.OFFERS)}.")
         checks.count("min_times", self.min_times, least=2 if {"coupling", "paths"} & set(self.writes) else 0)

@@ -1,14 +1,13 @@
 """The estimators of a run, by label."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
 
 from trajbench.core import registry
 from trajbench.core.errors import InputError
 from trajbench.estimators.base import Estimator
 from trajbench.harness.cases import ORACLE
 
-Estimators: TypeAlias = str | Estimator | Sequence[str | Estimator] | Mapping[str, Estimator]
+type Estimators = str | Estimator | Sequence[str | Estimator] | Mapping[str, Estimator]
 
 
 def labelled(chosen: Estimators, known: Mapping[str, Estimator] = {}) -> dict[str, Estimator]:

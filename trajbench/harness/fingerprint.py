@@ -21,7 +21,8 @@ import numpy as np
 
 from trajbench.core import registry
 
-_IGNORED = {"__doc__", "__module__", "__annotations__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_ANNOTATIONS = {"__annotations__", "__annotate_func__", "__annotations_cache__"}
+_IGNORED = {"__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl", *_ANNOTATIONS}
 _DESCRIPTIONS = {"citation", "bibtex"}  # of a class or a dataclass; they change no result
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...), range, slice)
 
@@ -227,7 +228,7 @@ def _is_installed(package: str) -> bool:
         return True
     try:
         spec = util.find_spec(package)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return False
     places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
     libraries = {"site-packages", "dist-packages"}

@@ -62,7 +62,7 @@ class Ledger:
                 stored = json.loads(path.read_bytes())
                 if (version := stored.pop("format_version")) == FORMAT_VERSION:
                     self._known[key] = Entry(**{**stored, "records": list(map(_record, stored["records"]))})
-            except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+            except FileNotFoundError, ValueError, LookupError, TypeError, AttributeError:
                 return None  # not done yet, or damaged since: either way the task is run
             if version != FORMAT_VERSION:
                 raise InputError(

@@ -28,7 +28,7 @@ class Lineup:
     left_out: dict[str, str]
 
     @classmethod
-    def of(cls, estimators: Estimators | None, data: Snapshots, priors: Priors, wanted: set[str]) -> "Lineup":
+    def of(cls, estimators: Estimators | None, data: Snapshots, priors: Priors, wanted: set[str]) -> Lineup:
         """Those that are named, or else all that apply and give one of the `wanted` outputs. And controls."""
         named = {} if estimators is None else labelled(estimators)
         methods, left_out = {}, {}

@@ -56,7 +56,7 @@ class Setup:
     registered: bytes
 
     @classmethod
-    def of(cls, prints: Iterable[Fingerprint]) -> "Setup":
+    def of(cls, prints: Iterable[Fingerprint]) -> Setup:
         """Also arranges that modules which a worker could not import are pickled whole."""
         prints, files, folders = list(prints), {}, set()
         for name in sorted({name for fingerprint in prints for name in fingerprint.sources} - {"__main__"}):

@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from trajbench.core import checks
 from trajbench.core.errors import InputError, TrajbenchError
@@ -22,8 +21,8 @@ from trajbench.harness.ledger import Entry, Ledger
 from trajbench.harness.staleness import Keys
 from trajbench.harness.tasks import Record, perform, prepare
 
-Progress: TypeAlias = Callable[[str, int, int], None]  # what starts now, tasks done, tasks in all
-Records: TypeAlias = dict[tuple[str, str, int], Record]  # by scenario, estimator and seed
+type Progress = Callable[[str, int, int], None]  # what starts now, tasks done, tasks in all
+type Records = dict[tuple[str, str, int], Record]  # by scenario, estimator and seed
 
 
 @dataclass(frozen=True, kw_only=True)

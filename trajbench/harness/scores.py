@@ -28,7 +28,7 @@ class Metric:
     ranked: bool = False
     higher_is_better: bool = False
     output: str = ""
-    function: Callable[[Any, "Reference", np.random.Generator], float | None] | None = None
+    function: Callable[[Any, Reference, np.random.Generator], float | None] | None = None
 
     def __post_init__(self) -> None:
         if self.function is not None and self.output not in _SCORERS:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from trajbench.core import checks, registry
 from trajbench.core.errors import InputError, unknown_name
@@ -23,7 +23,7 @@ from trajbench.harness.simulated import simulated_case
 from trajbench.harness.suite_file import EstimatorEntry, ScenarioEntry, SlowEntry, SuiteFile, key_of
 from trajbench.harness.tuning import Space, Tuning
 
-Scenarios: TypeAlias = str | Sequence[str] | Mapping[str, Any]
+type Scenarios = str | Sequence[str] | Mapping[str, Any]
 MAX_TASKS = 1_000_000
 _OF_COMMANDS = set(EstimatorEntry.model_fields) - {"name", "label", "preset", "settings", "tune"}
 

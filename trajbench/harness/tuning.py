@@ -42,7 +42,7 @@ class Space:
     axes: Mapping[str, Sequence[Any] | Range]
 
     @classmethod
-    def of(cls, table: Mapping[str, Any], estimator: Estimator) -> "Space":
+    def of(cls, table: Mapping[str, Any], estimator: Estimator) -> Space:
         axes = {key: _axis(key, given) for key, given in table.items()}
         for key, axis in axes.items():
             for value in (axis.low, axis.high) if isinstance(axis, Range) else axis:

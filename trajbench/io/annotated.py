@@ -111,8 +111,14 @@ def _measured(adata: Any, choices: Choices, is_table: bool) -> tuple[dict[str, A
 
 
 def _entry(place: Any, name: Any, kind: str) -> tuple[str, Any]:
-    key = list(place)[position(name, list(place), kind)]
+    keys = named(place)
+    key = keys[position(name, keys, kind)]
     return key, place[key]
+
+
+def named(place: Any) -> list[str]:
+    """Its keys. Among the layers, None stands for X."""
+    return [key for key in place if key is not None]
 
 
 def _column(adata: Any, name: str) -> np.ndarray:

@@ -41,7 +41,6 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except (pd.errors.ParserError, csv.Error) as error:

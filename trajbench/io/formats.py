@@ -1,5 +1,6 @@
 """The binary formats of single-cell data, each opened as AnnData."""
 
+import html
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from trajbench.core.errors import InputError, TooLarge, TrajbenchError, listing
 
 _GENES = "Gene Expression"
 _LOOM_NAMES = {"col_attrs": ("CellID", "obs_names", "Cell"), "row_attrs": ("Gene", "var_names", "Accession")}
+_BLOCK = 1 << 23
+_unescaped = np.frompyfunc(html.unescape, 1, 1)
 
 
 @contextmanager
@@ -26,7 +29,7 @@ def _opening(kind: str) -> Iterator[None]:
             action="ignore"
         ):  # about old layouts and repeated names, which read well
             yield
-    except (MemoryError, TrajbenchError):
+    except MemoryError, TrajbenchError:
         raise
     except Exception as error:  # the libraries raise many kinds for a damaged file
         cause = " ".join(str(error).split())
@@ -52,13 +55,37 @@ def _size(item: Any) -> int:
 
 
 def open_loom(path: Path) -> Any:
-    with _opening("a loom file"):
-        with h5py.File(path) as file:
-            cells, genes = (
-                next((n for n in names if n in file[k]), names[0]) for k, names in _LOOM_NAMES.items()
-            )
-        # R writes files that loompy would otherwise refuse.
-        return anndata.io.read_loom(path, X_name="", obs_names=cells, var_names=genes, validate=False)
+    with _opening("a loom file"), h5py.File(path) as file:
+        (obs, obsm), (var, _) = (_loom_table(file[key], names) for key, names in _LOOM_NAMES.items())
+        layers = {name: _loom_matrix(layer) for name, layer in file.get("layers", {}).items()}
+        return anndata.AnnData(_loom_matrix(file["matrix"]), obs, var, obsm=obsm, layers=layers)
+
+
+def _loom_table(group: Any, names: tuple[str, ...]) -> tuple[pd.DataFrame | None, dict[str, Any]]:
+    """The columns, indexed by the first of `names` among them, and the wider attributes."""
+    found = {
+        # Older files spell what is not ASCII as XML does.
+        key: _unescaped(item.asstr("utf-8")[:]) if h5py.check_string_dtype(item.dtype) else item[:]
+        for key, item in group.items()
+    }
+    index = next((found.pop(name).astype(str) for name in names if name in found), None)
+    wide = {key: found.pop(key) for key in list(found) if found[key].ndim > 1}
+    return pd.DataFrame(found, index) if found or index is not None else None, wide
+
+
+def _loom_matrix(dataset: Any) -> Any:
+    """Cells by genes. The file has genes by cells with every zero, so a block of cells is read at a time."""
+    n_genes, n_cells = dataset.shape
+    chunk = dataset.chunks[1] if dataset.chunks else 1
+    width = chunk * max(1, _BLOCK // (chunk * n_genes))
+    blocks = (dataset[:, lo : lo + width] for lo in range(0, n_cells, width))
+    return sparse.vstack([_sparse_transpose(block) for block in blocks], "csr")
+
+
+def _sparse_transpose(block: np.ndarray) -> Any:
+    places = np.flatnonzero(block != 0)  # several times as fast as SciPy's own conversion
+    genes, cells = np.divmod(places, block.shape[1])
+    return sparse.csr_matrix((block.ravel()[places], (cells, genes)), block.shape[::-1], np.float32)
 
 
 def open_10x_h5(path: Path) -> Any:

@@ -32,7 +32,7 @@ class Opened:
     has_names: bool = True
     is_borrowed: bool = False
 
-    def only(self, rows: Array, other_file: str, may_drop: bool) -> "Opened":
+    def only(self, rows: Array, other_file: str, may_drop: bool) -> Opened:
         """The cells whose `rows` in the other file are not −1."""
         if not (lost := rows < 0).any():
             return self
@@ -53,7 +53,7 @@ class CellTable:
     table: pd.DataFrame
 
     @classmethod
-    def read(cls, path: Path, time: str | None) -> "CellTable":
+    def read(cls, path: Path, time: str | None) -> CellTable:
         names, rows = read_delimited(path, time)
         for k in rows.select_dtypes("string"):
             if rows[k].dropna().str.fullmatch(r"[-+]?\d*,?\d+").all():

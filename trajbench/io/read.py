@@ -13,7 +13,7 @@ import anndata
 from trajbench.core.errors import InputError
 from trajbench.core.snapshots import Snapshots
 from trajbench.io import formats
-from trajbench.io.annotated import Choices, from_anndata, splicing_of
+from trajbench.io.annotated import Choices, from_anndata, named, splicing_of
 from trajbench.io.joins import CellTable, Opened, stacked, with_splicing
 from trajbench.io.tables import read_table
 
@@ -98,7 +98,7 @@ def read_whole(
                 other = _open(splicing, Choices())
                 if not (layers := splicing_of(other.adata, choices.splicing_layers)):
                     raise InputError(
-                        f"It has no spliced and unspliced layers, but {list(other.adata.layers)}."
+                        f"It has no spliced and unspliced layers, but {named(other.adata.layers)}."
                     )
             with _about(source):
                 opened, choices = (
@@ -118,7 +118,8 @@ def _joined(source: Any, choices: Choices, table: CellTable | None, may_drop: bo
 def _open(source: Any, choices: Choices, table: CellTable | None = None) -> Opened:
     if hasattr(source, "obsm"):
         given = source.to_memory() if source.isbacked else source
-        parts = {key: dict(getattr(given, key)) for key in ("obsm", "layers", "uns")}
+        parts = {"obsm": dict(given.obsm), "uns": dict(given.uns)}
+        parts["layers"] = {key: given.layers[key] for key in named(given.layers)}
         return Opened(
             anndata.AnnData(given.X, given.obs.copy(), given.var.copy(), **parts), "AnnData", is_borrowed=True
         )

@@ -137,7 +137,9 @@ class _Discrepancy:
         if len(z) < _LEAST_HALVED:
             return self.total(z, z, w, w)
         points, weights = np.array_split(z, 2), np.array_split(w, 2)
-        return sum(map(self._symmetric_total, points, weights)) + 2 * self.total(*points, *weights)
+        return sum(map(self._symmetric_total, points, weights, strict=True)) + 2 * self.total(
+            *points, *weights
+        )
 
 
 def _gaussian_total(bandwidth: float, x: Array, y: Array, a: Array, b: Array) -> float:

@@ -19,13 +19,13 @@ class Cost:
     columns: Array
 
     @classmethod
-    def squared(cls, x: Array, y: Array) -> "Cost":
+    def squared(cls, x: Array, y: Array) -> Cost:
         """|x_i − y_j|²."""
         x, y = x - y.mean(axis=0), y - y.mean(axis=0)
         return cls(2 * x, y, np.square(x).sum(axis=1), np.square(y).sum(axis=1))
 
     @classmethod
-    def divergence(cls, p: Array, q: Array) -> "Cost":
+    def divergence(cls, p: Array, q: Array) -> Cost:
         """KL(p_i | q_j), for positive rows that sum to 1."""
         logs = np.log(q)
         usual = logs.mean(axis=0)
@@ -33,14 +33,14 @@ class Cost:
         return cls(p - mean, logs - usual, (p * (np.log(p) - usual)).sum(axis=1), (usual - logs) @ mean)
 
     @property
-    def T(self) -> "Cost":
+    def T(self) -> Cost:
         return Cost(self.right, self.left, self.columns, self.rows)
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         factors = np.hstack([self.left, other.left]), np.hstack([self.right, other.right])
         return Cost(*factors, self.rows + other.rows, self.columns + other.columns)
 
-    def __mul__(self, weight: float) -> "Cost":
+    def __mul__(self, weight: float) -> Cost:
         return Cost(weight * self.left, self.right, weight * self.rows, weight * self.columns)
 
     def mean(self) -> float:
@@ -54,7 +54,7 @@ class Cost:
         right = np.column_stack([self.right, np.ones(len(self.columns)), self.columns])
         return left.astype(np.float32) @ right.astype(np.float32).T
 
-    def balanced(self, rank: int | None = None) -> "Cost":
+    def balanced(self, rank: int | None = None) -> Cost:
         """The same cost with centred factors of one diagonal covariance, of which `rank` are kept.
 
         As points, such factors are already matched to second order, which suits every transport solver.

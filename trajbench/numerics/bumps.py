@@ -36,7 +36,7 @@ class Bumps:
     offset: Array
 
     @classmethod
-    def fit(cls, u: Array, s: Array, times: Array, unified: bool) -> "Bumps":
+    def fit(cls, u: Array, s: Array, times: Array, unified: bool) -> Bumps:
         """The best for these times. Unless they are `unified`, τ is ½ and both offsets are 0."""
         widths, peaks = (axis.ravel() for axis in np.meshgrid(_WIDTHS, _PEAKS if unified else [0.5]))
         phi, slope = bump(widths, peaks, TIMES[:, None])

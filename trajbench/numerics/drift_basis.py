@@ -30,7 +30,7 @@ class Basis:
     @classmethod
     def around(
         cls, x: Array, levels: Iterable[tuple[int, int, float]], rng: np.random.Generator
-    ) -> tuple["Basis", list[Array]]:
+    ) -> tuple[Basis, list[Array]]:
         """Bumps that cover `x`, and those of each level: its axes, its bumps, and their width in spacings."""
         columns, members = [np.empty((2, x.shape[1], 0))], list[Array]()
         for axes, count, overlap in levels:
@@ -80,7 +80,7 @@ class Terms:
     slopes: Array
 
     @classmethod
-    def wells(cls, basis: Basis, bumps: Array) -> "Terms":
+    def wells(cls, basis: Basis, bumps: Array) -> Terms:
         """The gradients of these bumps, each times its width."""
         pulls = np.sqrt(basis.sharpness[:, bumps])
         offsets, slopes = (
@@ -89,40 +89,40 @@ class Terms:
         return cls(bumps, np.zeros(len(bumps), int), offsets, slopes)
 
     @classmethod
-    def entries(cls, basis: Basis, functions: Any, rows: Any) -> "Terms":
+    def entries(cls, basis: Basis, functions: Any, rows: Any) -> Terms:
         """Each function in one row."""
         functions, rows = (np.ravel(part).astype(int) for part in np.broadcast_arrays(functions, rows))
         offsets = np.eye(basis.dim + 1)[:, rows]
         return cls(functions, np.zeros(len(rows), int), offsets, 0 * offsets)
 
     @classmethod
-    def linear(cls, basis: Basis, sign: int) -> tuple["Terms", Array]:
+    def linear(cls, basis: Basis, sign: int) -> tuple[Terms, Array]:
         """A matrix's entries off its diagonal, and (entries, weights) that tie mirrored ones by `sign`."""
         i, j = np.triu_indices(basis.dim, 1)
         terms = cls.entries(basis, basis.n_bumps + np.append(j, i), np.append(i, j))
         return terms, np.vstack([np.eye(len(i)), sign * np.eye(len(i))])
 
     @classmethod
-    def axial(cls, basis: Basis, power: int) -> "Terms":
+    def axial(cls, basis: Basis, power: int) -> Terms:
         """For each axis, a constant push (power 0), or one in proportion to its own coordinate (1)."""
         axes = np.arange(basis.dim)
         return cls.entries(basis, basis.n_bumps + (axes if power else basis.dim), axes)
 
     @classmethod
-    def joined(cls, parts: Sequence["Terms"]) -> "Terms":
+    def joined(cls, parts: Sequence[Terms]) -> Terms:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts], axis=-1) for f in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.function)
 
-    def __getitem__(self, chosen: Array) -> "Terms":
+    def __getitem__(self, chosen: Array) -> Terms:
         return Terms(*(getattr(self, f.name)[..., chosen] for f in fields(self)))
 
-    def in_waves(self, count: int) -> "Terms":
+    def in_waves(self, count: int) -> Terms:
         """These terms times each of the first waves that are not constant."""
         return Terms.joined([replace(self, wave=self.wave + k + 1) for k in range(count)])
 
-    def field(self, basis: Basis, weights: Array, times: Array) -> "BasisField":
+    def field(self, basis: Basis, weights: Array, times: Array) -> BasisField:
         tables = np.zeros((self.wave.max() + 1, basis.n_bumps + basis.dim + 1, 2, basis.dim + 1))
         np.add.at(
             tables,

@@ -34,10 +34,10 @@ class Likelihood:
     precision: Array
     pull: Array
 
-    def __add__(self, other: "Likelihood") -> "Likelihood":
+    def __add__(self, other: Likelihood) -> Likelihood:
         return Likelihood(self.precision + other.precision, self.pull + other.pull)
 
-    def __mul__(self, power: float) -> "Likelihood":
+    def __mul__(self, power: float) -> Likelihood:
         return Likelihood(power * self.precision, power * self.pull)
 
 

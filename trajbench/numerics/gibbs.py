@@ -29,7 +29,7 @@ class Gibbs:
         self.shape = (len(x), len(y))
 
     @property
-    def T(self) -> "Gibbs":
+    def T(self) -> Gibbs:
         return Gibbs(self.y, self.x, self.epsilon)
 
     def blocks(

@@ -35,7 +35,7 @@ from trajbench.numerics.threads import serial_blas
 _DAMPING = 0.45
 # Coordinates with no mass keep this much weight. Without it they drift, then suddenly attract the chain.
 _LEAST_WEIGHT = 0.03
-_WARM_TOL = 1e-3
+_WARM_TOL, _STIFF_PULL = 1e-3, 32
 _KERNEL_BYTES = 1.7e9  # heat kernels past this are streamed from the points
 
 
@@ -89,6 +89,14 @@ def solve_global(problem: GlobalProblem, tol: float, max_iter: int) -> GlobalSol
             f"{diagnostics.iterations} iterations, above tol={tol:g}. Raise max_iter, tol or bandwidth."
         )
     return dual.solution(diagnostics)
+
+
+def stiff_sigma(problem: GlobalProblem) -> float:
+    """Below this σ the solver slows in proportion to 1 / σ², while the solution hardly changes.
+
+    Here the paths' entropy weighs `_STIFF_PULL` times less than that of the largest snapshot's plan η.
+    """
+    return float(np.sqrt(_pull(problem, 1.0).max() / _STIFF_PULL))
 
 
 def _pull(problem: GlobalProblem, sigma: float) -> Array:
@@ -186,7 +194,13 @@ class _Dual:
         log_z = np.log(wrightomega(stiffness + log_share - sent))  # z = l / e + β
         self.beta = log_share - log_z - sent
         own = list(
-            map(StoredGibbs.log_column_sums, self.from_cells, self._by_time(self.beta), self.elsewhere)
+            map(
+                StoredGibbs.log_column_sums,
+                self.from_cells,
+                self._by_time(self.beta),
+                self.elsewhere,
+                strict=True,
+            )
         )
         larger = np.maximum(own, self.elsewhere)
         self.reach = larger + np.log1p(np.exp(np.maximum(np.minimum(own, self.elsewhere) - larger, -50)))

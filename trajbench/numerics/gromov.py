@@ -30,14 +30,14 @@ class Structure:
     signs: Array
 
     @classmethod
-    def of(cls, rows_of: Callable[[Array], Array], n: int, landmarks: Array) -> "Structure":
+    def of(cls, rows_of: Callable[[Array], Array], n: int, landmarks: Array) -> Structure:
         """D, whose rows are given on demand, projected on the span of those at the landmarks."""
         basis = linalg.qr(rows_of(landmarks).T, mode="economic", check_finite=False)[0]
         blocks = np.array_split(np.arange(n), -(-n // _BLOCK))
         return cls._within(basis, basis.T @ np.vstack([rows_of(rows) @ basis for rows in blocks]))
 
     @classmethod
-    def squared(cls, points: Array) -> "Structure":
+    def squared(cls, points: Array) -> Structure:
         """The squared distances, exactly."""
         points = points - points.mean(axis=0)
         basis, form = np.linalg.qr(np.column_stack([np.ones(len(points)), (points**2).sum(axis=1), points]))
@@ -45,11 +45,11 @@ class Structure:
         return cls._within(basis, form @ core @ form.T)
 
     @classmethod
-    def _within(cls, basis: Array, core: Array) -> "Structure":
+    def _within(cls, basis: Array, core: Array) -> Structure:
         values, vectors = np.linalg.eigh(core)
         return cls(basis @ (vectors * np.sqrt(np.abs(values))), np.sign(values))
 
-    def __mul__(self, weight: float) -> "Structure":
+    def __mul__(self, weight: float) -> Structure:
         return Structure(self.features * np.sqrt(weight), self.signs)
 
     def __matmul__(self, values: Array) -> Array:

@@ -63,7 +63,7 @@ def solve_low_rank(
                 dual.plans,
             )
             del dual
-            weights, means = zip(*map(_column_means, plans, masses), strict=True)
+            weights, means = zip(*map(_column_means, plans, masses, strict=True), strict=True)
             costs.append(-float(weights[0] @ (means[0] * means[1]).sum(axis=1)))
             if level == epsilon and len(costs) > 3 and min(costs[-3:-1]) - costs[-1] < gain * unit:
                 break

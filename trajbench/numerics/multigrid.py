@@ -111,7 +111,7 @@ class _Level:
         return x
 
     @cached_property
-    def _coarser(self) -> tuple[Array, Any, "_Level"]:
+    def _coarser(self) -> tuple[Array, Any, _Level]:
         groups, merge, coarse = _merged(self.laplacian)
         return groups, merge, _Level(coarse)
 

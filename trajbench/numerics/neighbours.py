@@ -29,7 +29,7 @@ class Neighbours:
     distances: Array
 
     @classmethod
-    def of(cls, x: Array, n_neighbours: int) -> "Neighbours":
+    def of(cls, x: Array, n_neighbours: int) -> Neighbours:
         """`n_neighbours` counts the point itself, as scanpy does, and is at most the number of points."""
         return cls(x, *nearest_others(x, min(n_neighbours, len(x)) - 1))
 

@@ -60,7 +60,7 @@ class Plan(Coupling):
 
     @property
     @abstractmethod
-    def T(self) -> "Plan":
+    def T(self) -> Plan:
         """The same plan from the targets to the sources."""
 
     @property
@@ -69,7 +69,7 @@ class Plan(Coupling):
         """The log of each row's sum."""
 
     @abstractmethod
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "Plan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> Plan:
         """The plan with its rows and columns multiplied by these factors."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Plan(Coupling):
     def draw(self, rows: Array, rng: np.random.Generator) -> Array:
         """One target for each source in `rows`."""
 
-    def transition(self) -> "Plan":
+    def transition(self) -> Plan:
         """The plan with rows that sum to 1."""
         return self.scaled(-self.log_row_mass)
 
@@ -98,14 +98,14 @@ class GibbsPlan(Plan):
         self.gibbs, self.log_u, self.log_v, self.shape = gibbs, log_u, log_v, gibbs.shape
 
     @cached_property
-    def T(self) -> "GibbsPlan":
+    def T(self) -> GibbsPlan:
         return GibbsPlan(self.gibbs.T, self.log_v, self.log_u)
 
     @cached_property
     def log_row_mass(self) -> Array:
         return self.log_u + self.gibbs.log_sums(self.log_v)
 
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "GibbsPlan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> GibbsPlan:
         return GibbsPlan(self.gibbs, self.log_u + log_rows, self.log_v + log_columns)
 
     def expect(self, values: Array) -> Array:
@@ -152,7 +152,7 @@ class SparsePlan(Plan):
         self.matrix, self.shape = sparse.csr_array(matrix), matrix.shape
 
     @cached_property
-    def T(self) -> "SparsePlan":
+    def T(self) -> SparsePlan:
         return SparsePlan(self.matrix.T)
 
     @cached_property
@@ -160,7 +160,7 @@ class SparsePlan(Plan):
         with np.errstate(divide="ignore"):
             return np.log(self.matrix.sum(axis=1))
 
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "SparsePlan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> SparsePlan:
         return SparsePlan(self.matrix * np.exp(log_rows).reshape(-1, 1) * np.exp(log_columns))
 
     def expect(self, values: Array) -> Array:
@@ -186,7 +186,7 @@ class DensePlan(Plan):
         self.matrix, self.shape = matrix, matrix.shape
 
     @cached_property
-    def T(self) -> "DensePlan":
+    def T(self) -> DensePlan:
         return DensePlan(self.matrix.T)
 
     @cached_property
@@ -197,7 +197,7 @@ class DensePlan(Plan):
     def log_row_mass(self) -> Array:
         return np.log(self._positive.sum(axis=1))
 
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "DensePlan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> DensePlan:
         logs = np.log(self._positive) + np.reshape(log_rows, (-1, 1)) + log_columns
         return DensePlan(np.exp(logs))
 
@@ -218,14 +218,14 @@ class ProductPlan(Plan):
         self.a, self.b, self.shape = a, b, (len(a), len(b))
 
     @property
-    def T(self) -> "ProductPlan":
+    def T(self) -> ProductPlan:
         return ProductPlan(self.b, self.a)
 
     @property
     def log_row_mass(self) -> Array:
         return np.log(self.a * self.b.sum())
 
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "ProductPlan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> ProductPlan:
         return ProductPlan(self.a * np.exp(log_rows), self.b * np.exp(log_columns))
 
     def expect(self, values: Array) -> Array:
@@ -245,7 +245,7 @@ class FactoredPlan(Plan):
         self.first, self.second, self.shape = first, second, (first.shape[0], second.shape[1])
 
     @cached_property
-    def T(self) -> "FactoredPlan":
+    def T(self) -> FactoredPlan:
         return FactoredPlan(self.second.T, self.first.T)
 
     @cached_property
@@ -256,7 +256,7 @@ class FactoredPlan(Plan):
     def log_row_mass(self) -> Array:
         return self._to_middle.log_row_mass
 
-    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> "FactoredPlan":
+    def scaled(self, log_rows: Any, log_columns: Any = 0.0) -> FactoredPlan:
         second = self.second.scaled(0.0, log_columns) if np.any(log_columns) else self.second
         return FactoredPlan(self.first.scaled(log_rows), second)
 

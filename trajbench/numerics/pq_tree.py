@@ -23,7 +23,7 @@ class _Backbone:
     """A Q node. Its children are its cells, each with the backbones that hang from it as a P node."""
 
     cells: Array
-    hanging: dict[int, list["_Backbone"]] = field(default_factory=dict)
+    hanging: dict[int, list[_Backbone]] = field(default_factory=dict)
     order: Any = None
 
 

@@ -28,12 +28,12 @@ class Preprocessing:
     components: Array
 
     @classmethod
-    def fit(cls, matrix: Matrix, cell_names: Array | None = None) -> "Preprocessing":
+    def fit(cls, matrix: Matrix, cell_names: Array | None = None) -> Preprocessing:
         """Learn the map from a cells by genes matrix. A sparse one stays sparse."""
         return cls.fit_transform(matrix, cell_names)[0]
 
     @classmethod
-    def fit_transform(cls, matrix: Matrix, cell_names: Array | None = None) -> tuple["Preprocessing", Array]:
+    def fit_transform(cls, matrix: Matrix, cell_names: Array | None = None) -> tuple[Preprocessing, Array]:
         """The map, and the `x` of these cells."""
         if matrix.shape[0] < 2:
             raise InputError("Preprocessing needs at least 2 cells, but there is 1.")

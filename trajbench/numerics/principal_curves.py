@@ -37,7 +37,7 @@ class Curves:
     weights: Array
 
     @classmethod
-    def through(cls, x: Array, lines: list[Array], weights: Array, stretch: float = _STRETCH) -> "Curves":
+    def through(cls, x: Array, lines: list[Array], weights: Array, stretch: float = _STRETCH) -> Curves:
         """Project the cells on polylines whose end segments are prolonged `stretch` times."""
         curves, times, squares = [], np.empty(weights.shape), np.empty(weights.shape)
         for k, line in enumerate(lines):

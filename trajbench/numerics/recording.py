@@ -32,7 +32,7 @@ class Network:
     def __call__(self, x: Array, t: float = 0.0) -> Array:
         return evaluated(lambda block: self.function(block, t), self.draws, x)
 
-    def portable(self) -> "Recording":
+    def portable(self) -> Recording:
         """Raises TypeError if the function does more than its steps say, as it may by leaving torch."""
         from torch.fx.experimental.proxy_tensor import make_fx
 

@@ -36,7 +36,7 @@ class Pair:
         for cloud in (self.x, self.y):
             cloud[:, -axes:] -= cloud[:, -axes:].mean(axis=0)
 
-    def thinned(self, most: int) -> "Pair":
+    def thinned(self, most: int) -> Pair:
         x, y = (cloud[spread_rows(len(cloud), most)] for cloud in (self.x, self.y))
         return Pair(x, y, self.axes)
 

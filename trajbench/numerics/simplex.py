@@ -1,18 +1,19 @@
-"""Exact transport between equally weighted points, for a sequence of costs that change a little.
+"""Exact transport between equally weighted points, by the network simplex.
 
-The network simplex keeps its spanning tree from one cost to the next, which POT's cannot. Nodes are the
+It keeps its spanning tree from one cost to the next, and prices a shortlist of arcs. Nodes are the
 sources and then the targets. Each holds the flow on the arc to its parent.
 """
 
 import numpy as np
 from scipy import sparse
 
+from trajbench.core.errors import NotConverged
 from trajbench.core.types import Array
 from trajbench.numerics.plans import SparsePlan
 from trajbench.numerics.simd import kernel, largest_of
 
 _PARENT, _CHILD, _NEXT, _BEFORE, _MARK = range(5)
-_SHORTLIST, _BLOCK, _TOL = 4, 12, 1e-10
+_SHORTLIST, _BLOCK, _TOL = 4, 12, 1e-13
 
 
 class Simplex:
@@ -24,12 +25,17 @@ class Simplex:
         self._tree = np.full((5, n + m), -1, np.int32)
         self._shortlist, self._root = np.zeros((n, _SHORTLIST), np.int32), -1
 
-    def solve(self, costs: Array) -> SparsePlan:
-        """The cheapest plan for (n, m) single-precision costs, whose least entries guide the first start."""
+    def solve(self, costs: Array, max_iter: int = 1 << 62) -> SparsePlan:
+        """The cheapest plan for (n, m) costs, whose least entries guide the first start."""
         (n, m), parents = costs.shape, self._tree[_PARENT]
         if self._root < 0:
             self._root = _plant(costs, self._tree, self._flows)
-        _improve(costs, self._tree, self._flows, self._root, self._shortlist)
+        scale = float(np.abs(costs[0]).max())
+        if gain := _improve(costs, self._tree, self._flows, self._root, self._shortlist, scale, max_iter):
+            raise NotConverged(
+                f"Exact transport is not optimal after {max_iter:,} pivots (residual gain {gain:.2g}). "
+                "Raise max_iter."
+            )
         masses = (self._flows + n) // self._unit
         nodes = np.flatnonzero((masses > 0) & (parents >= 0))
         ends = np.minimum(nodes, parents[nodes]), np.maximum(nodes, parents[nodes]) - n
@@ -86,30 +92,39 @@ def _best_column(costs: Array, potentials: Array, gains: Array, least: float = -
 
 
 @kernel
-def _improve(costs: Array, tree: Array, flows: Array, root: int, shortlist: Array) -> None:
-    """An arc gains potential[target] − potential[source] − cost, which is 0 in the tree."""
-    n, m = costs.shape
-    potentials, queue, gains = np.zeros(n + m), np.empty(n + m, np.int32), np.empty(m)
+def _set_potentials(costs: Array, tree: Array, root: int, queue: Array, potentials: Array) -> float:
+    """So that no arc of the tree gains. Returns their largest size."""
+    n, largest, potentials[root] = len(costs), 0.0, 0.0
     for node in queue[1 : _subtree(tree, root, queue)]:
         parent = tree[_PARENT, node]
         potentials[node] = potentials[parent] + (
             -costs[node, parent - n] if node < n else costs[parent, node - n]
         )
-    tol = _TOL * (np.abs(potentials).max() + np.abs(costs[0]).max())
+        largest = max(largest, abs(potentials[node]))
+    return largest
+
+
+@kernel
+def _improve(
+    costs: Array, tree: Array, flows: Array, root: int, shortlist: Array, scale: float, most: int
+) -> float:
+    """An arc gains potential[target] − potential[source] − cost. Returns what `most` pivots leave."""
+    n, m = costs.shape
+    potentials, queue, gains = np.empty(n + m), np.empty(n + m, np.int32), np.empty(m)
     listed, turn, stamp = np.empty(shortlist.shape), np.zeros(n, np.intp), 0
     tree[_MARK] = -1
     for i in range(n):
         for k in range(_SHORTLIST):
             listed[i, k] = costs[i, shortlist[i, k]]
     while True:
-        busy = False
+        busy, tol = False, _TOL * (scale + _set_potentials(costs, tree, root, queue, potentials))
         for i in range(n):
             j, _ = _best_column(costs[i], potentials[n:], gains, potentials[i] + tol)
             if j >= 0:
                 busy, turn[i] = True, (turn[i] + 1) % _SHORTLIST
                 shortlist[i, turn[i]], listed[i, turn[i]] = j, costs[i, j]
         if not busy:
-            return
+            return 0.0
         while busy:
             busy = False
             for lo in range(0, n, _BLOCK):
@@ -120,6 +135,8 @@ def _improve(costs: Array, tree: Array, flows: Array, root: int, shortlist: Arra
                         if gain > best:
                             best, source, target = gain, i, n + shortlist[i, k]
                 if source >= 0:
+                    if stamp == most:
+                        return best
                     busy, stamp = True, stamp + 1
                     hung = _pivot(tree, flows, source, target, n, stamp)
                     for node in queue[: _subtree(tree, hung, queue)]:

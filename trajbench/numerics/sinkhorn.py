@@ -43,7 +43,7 @@ class Side:
     log_reference: Any = 0.0
 
     @classmethod
-    def uniform(cls, points: Array, penalty: float = np.inf) -> "Side":
+    def uniform(cls, points: Array, penalty: float = np.inf) -> Side:
         return cls(points, np.full(len(points), 1 / len(points)), penalty)
 
     def log_pull(self, epsilon: float) -> Array:

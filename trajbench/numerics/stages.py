@@ -39,7 +39,7 @@ def starting_cell(space: Array, spliced: Array, rates: Array) -> int:
         merge = stages(time_from(space, root))
         return _mean_cosine(np.gradient(merge @ spliced, axis=0), merge @ rates)
 
-    return int(max(np.union1d(space[:, :4].argmin(axis=0), space[:, :4].argmax(axis=0)), key=agreement))
+    return max(np.union1d(space[:, :4].argmin(axis=0), space[:, :4].argmax(axis=0)).tolist(), key=agreement)
 
 
 def lead_of_unspliced(moments: Moments, columns: Array, order: Array) -> float:

@@ -38,7 +38,7 @@ class Tree:
     order: Array
 
     @classmethod
-    def of(cls, graph: Any, root: Any) -> "Tree":
+    def of(cls, graph: Any, root: Any) -> Tree:
         depths, parents = csgraph.dijkstra(graph, indices=root, return_predecessors=True)
         paths = csgraph.reconstruct_path((graph != 0).astype(float), parents)
         order = csgraph.breadth_first_order(paths, root, return_predecessors=False)

@@ -34,7 +34,7 @@ class Views:
     from_start: Array
 
     @classmethod
-    def of(cls, graph: Any, waypoints: Array) -> "Views":
+    def of(cls, graph: Any, waypoints: Array) -> Views:
         """The first waypoint is the start. The bandwidth is Silverman's, from a few whole searches."""
         n, arrays = graph.shape[0], (graph.indptr, graph.indices.astype(np.uint32), graph.data)
         everywhere = np.full(n, np.inf)

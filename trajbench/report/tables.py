@@ -41,7 +41,7 @@ class Cell:
     bold: bool = False
 
     @classmethod
-    def of(cls, value: float, form: str = "#.3g", skill: float = math.nan) -> "Cell":
+    def of(cls, value: float, form: str = "#.3g", skill: float = math.nan) -> Cell:
         return cls(number(value, form), float(value), skill)
 
 
@@ -224,7 +224,7 @@ def _span(low: float, high: float) -> str:
     return number(low, ".0f") if not low < high else f"{low:.0f}-{high:.0f}"
 
 
-def _some(names: "list[str]") -> str:
+def _some(names: list[str]) -> str:
     names = list(dict.fromkeys(names))
     rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + rest

@@ -61,7 +61,7 @@ class Bridges:
         )
 
     @classmethod
-    def between_snapshots(cls, course: Course, draws: Draws, sigma: float) -> "Bridges":
+    def between_snapshots(cls, course: Course, draws: Draws, sigma: float) -> Bridges:
         """From plans on up to four blocks of 1,000 cells a side. They are exact if `sigma` is 0."""
         pairs, wanted = [], pairs_for_each(course)
         for k, gap in enumerate(course.gaps):

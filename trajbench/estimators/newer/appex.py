@@ -67,7 +67,7 @@ class APPEX(Regressed):
                 )
                 moved = [x + gap * drift(x, 0.0) for x, gap in zip(clouds, gaps, strict=False)]
                 if priors.sigma is None:
-                    scatters = map(_scatter, plans, moved, means, clouds[1:])
+                    scatters = map(_scatter, plans, moved, means, clouds[1:], strict=True)
                     diffusion = sum(scatters) / gaps.sum() + _LEAST_NOISE**2 * first
             moved = [x + gap * drift(x, 0.0) for x, gap in zip(cells.clouds, gaps, strict=False)]
             plans = _plans(moved, cells.clouds[1:], gaps, diffusion)

@@ -23,7 +23,7 @@ class FirstLaw:
     root: Array
 
     @classmethod
-    def of(cls, x: Array, usual_variance: float) -> "FirstLaw":
+    def of(cls, x: Array, usual_variance: float) -> FirstLaw:
         """The cells are drawn towards their mean as the Gaussians widen, by as much as best predicts each."""
         from sklearn.covariance import oas
 
@@ -45,7 +45,7 @@ class FirstLaw:
         kept = max((0.0, *_KEPT), key=held_out) if len(distinct) > 2 else 0.0
         return cls(x.mean(axis=0), kept * offsets, np.sqrt(1 - kept**2) * root)
 
-    def changed(self, shift: Array, log_scales: Array) -> "FirstLaw":
+    def changed(self, shift: Array, log_scales: Array) -> FirstLaw:
         scales = np.exp(log_scales)
         return replace(self, mean=self.mean + shift, offsets=self.offsets * scales, root=self.root * scales)
 

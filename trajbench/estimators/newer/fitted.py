@@ -146,7 +146,7 @@ class MinorAxes:
     sigma: float
 
     @classmethod
-    def of(cls, clouds: Sequence[Array], times: Array, sigma: float, least: float) -> "MinorAxes":
+    def of(cls, clouds: Sequence[Array], times: Array, sigma: float, least: float) -> MinorAxes:
         """Each time's mean and log variance go towards those of all times, as far as chance explains."""
         sizes = np.array(list(map(len, clouds)))[:, None]
         squares = np.array([x.var(axis=0) for x in clouds]) * sizes

@@ -83,7 +83,7 @@ class OnNetwork:
     is_logged_here: bool
 
     @classmethod
-    def of(cls, data: Snapshots, priors: Priors) -> "OnNetwork":
+    def of(cls, data: Snapshots, priors: Priors) -> OnNetwork:
         links = undirected(priors.network)
         pieces = connected_components(links, directed=False)[1]
         genes = np.flatnonzero(pieces == np.bincount(pieces, links.sum(axis=1)).argmax())

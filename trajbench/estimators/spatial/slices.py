@@ -59,7 +59,7 @@ class Slice:
     turn: Array
 
     @classmethod
-    def of(cls, data: Snapshots, k: int, most: int) -> "Slice":
+    def of(cls, data: Snapshots, k: int, most: int) -> Slice:
         assert data.spatial is not None
         rows = data.rows_by_time[k]
         z = moved(data.spatial[rows], motion := pose(data.spatial[rows]))

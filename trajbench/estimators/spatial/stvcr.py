@@ -156,9 +156,7 @@ class STVCR(Aligning, Unbalanced):
         states = [frames.points(rows, k) for k, rows in enumerate(course.data.rows_by_time)]
         return Learned(diagnostics, flow, growth, x=course.data.in_row_order(states) + course.centre)
 
-    def _calm(
-        self, flow: "JointFlow", growth: TimeNetwork, cells: Tensor, draws: Draws, luck: float
-    ) -> Tensor:
+    def _calm(self, flow: JointFlow, growth: TimeNetwork, cells: Tensor, draws: Draws, luck: float) -> Tensor:
         """`luck` is about the speed that sampling alone suggests."""
         cells = cells[draws.rows(len(cells), self.batch_size)]
         now, then = (flow.migration(cells, draws.rng.random()) for _ in range(2))

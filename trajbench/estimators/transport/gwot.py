@@ -14,7 +14,7 @@ from trajbench.fits.couplings import COUPLING_OUTPUTS, Couplings, Support
 from trajbench.fits.direct import Direct
 from trajbench.fits.fit import Solution
 from trajbench.fits.masses import Masses
-from trajbench.numerics.global_transport import GlobalProblem, GlobalSolution, solve_global
+from trajbench.numerics.global_transport import GlobalProblem, GlobalSolution, solve_global, stiff_sigma
 
 MAX_CELLS = 20_000
 
@@ -37,6 +37,9 @@ class GlobalWaddingtonOT(Estimator):
     growth_penalty
         The paper's κ times Δt, a squared length. It lets growth depart from the prior, the more so the
         smaller it is. By default growth is exact.
+    least_sigma
+        The plans are found with a σ of at least this. By default that is where their entropy is all but
+        nothing, and less would only slow the solver. Give 0 to use any σ as it is.
     tol, max_iter
         The duality gap to certify, in units of the pooled variance, and the most iterations for it.
     """
@@ -54,6 +57,7 @@ class GlobalWaddingtonOT(Estimator):
     bandwidth: float | None = setting(None, checks.positive, length=1)
     fit_weight: float | None = setting(None, checks.positive, length=2)
     growth_penalty: float | None = setting(None, checks.positive, length=2)
+    least_sigma: float | None = setting(None, checks.between(0), length=1, time=-0.5)
     tol: float = setting(1e-5, checks.positive)
     max_iter: int = setting(5000, checks.count)
 
@@ -82,9 +86,12 @@ class GlobalWaddingtonOT(Estimator):
             fit_weight=fit_weight,
             growth_penalty=self.growth_penalty or np.inf,
         )
-        found = self._minimise(problem)
         names = ("regularisation", "bandwidth", "fit_weight")
         chosen = {name: getattr(problem, name) for name in names if getattr(self, name) is None}
+        least = stiff_sigma(problem) if self.least_sigma is None else self.least_sigma
+        if self.least_sigma is None and least > problem.sigma:
+            chosen["least_sigma"] = least
+        found = self._minimise(replace(problem, sigma=max(problem.sigma, least)))
         supports = [Support(found.support, *at) for at in zip(found.log_laws, found.readouts, strict=True)]
         # Each cell is a point of the support, and takes its growth in the interval that ends at its time.
         interval = np.maximum(data.snapshot_of - 1, 0)

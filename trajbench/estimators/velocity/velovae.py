@@ -55,7 +55,7 @@ class VeloVAE(VelocityNetwork):
     def sees_time(self) -> bool:  # type: ignore[override]
         return self.capture_times
 
-    def model(self, cells: Portraits) -> "Model":
+    def model(self, cells: Portraits) -> Model:
         return Model(cells, self)
 
     def learn(self, cells: Portraits) -> Learned:
