@@ -14,11 +14,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
 import survey_cases as cases
+from cpuinfo import get_cpu_info
 from joblib import cpu_count
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
@@ -35,6 +36,11 @@ def timed(words, cache):
     return time.perf_counter() - start, done.stdout
 
 
+@cache
+def processor():
+    return "{brand_raw}, family {family}".format_map(get_cpu_info())
+
+
 def measure(folder, kind, name):
     scratch = Path(tempfile.mkdtemp(dir=folder))
     script = Path(__file__).with_name("survey_calls.py")
@@ -45,7 +51,7 @@ def measure(folder, kind, name):
             words = ["-m", "trajbench", *words, "--out", scratch / "out.h5ad", "--overwrite"]
             row[column] = timed(words, scratch / "command")[0]
     shutil.rmtree(scratch)
-    return {"kind": kind, "name": name, **row}
+    return {"kind": kind, "name": name, **row, "processor": processor()}
 
 
 def main(path, *only):

@@ -45,13 +45,13 @@ class Estimators(Kind):
         return registry.built_in_names()
 
     def prepare(self, folder):
-        from trajbench.io.fitted import _cells
+        from trajbench.io.fitted import annotated_cells
 
         for label, (scenario, n_times, changes) in self.INPUTS.items():
             for scale in SCALES:
                 n_cells = scale * CELLS // n_times
                 made = tb.simulate(scenario, rng=SEED, n_times=n_times, n_cells=n_cells, **changes)
-                _cells(made.data).write_h5ad(folder / f"{label}-{scale}.h5ad")
+                annotated_cells(made.data).write_h5ad(folder / f"{label}-{scale}.h5ad")
                 (folder / f"{label}-{scale}.pickle").write_bytes(pickle.dumps((made.data, made.priors)))
 
     def _input(self, name, scale, folder):

@@ -136,10 +136,13 @@ def annotated(graph, time, **layers):
 
 
 @pytest.mark.parametrize("scheme", ["hard", "soft"])
-def test_cellranks_pseudotime_kernel_and_fates(case, scheme):
+def test_cellranks_pseudotime_kernel_and_fates(case, scheme, monkeypatch):
     """On Gaussian weights: UMAP's tie at 1, and which of those the hard scheme keeps is left to chance."""
     import cellrank
+    from cellrank.estimators.mixins import _fate_probabilities as theirs
 
+    solve = theirs._solve_lin_system  # CellRank refuses a chance that rounding has left just below 0
+    monkeypatch.setattr(theirs, "_solve_lin_system", lambda *a, **k: solve(*a, **k).round(12))
     data, priors = case
     graph, time = Neighbours.of(data.x, 15).gaussian(), tb.estimator("dpt").fit(*case, rng=0).pseudotime()
     with quietly():

@@ -33,15 +33,16 @@ def spoiled(name, fault):
     return Spoiled()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "names", "scenario", "metric"),
     [
         ("epsilon doubled", ["entropic-ot", "wot"], "tristable", "heldout_energy"),
-        pytest.param("growth ignored", ["wot"], "birth-death", "fate_tv", marks=pytest.mark.slow),
-        pytest.param("velocity reversed", ["exact-ot"], "ou", "drift_cosine", marks=pytest.mark.slow),
-        pytest.param("epsilon doubled", ["gwot"], "tristable", "heldout_energy", marks=pytest.mark.slow),
-        pytest.param("growth ignored", ["gwot"], "birth-death", "drift_cosine", marks=pytest.mark.slow),
-        pytest.param("velocity reversed", ["wot", "gwot"], "ou", "drift_error", marks=pytest.mark.slow),
+        ("growth ignored", ["wot"], "birth-death", "fate_tv"),
+        ("velocity reversed", ["exact-ot"], "ou", "drift_cosine"),
+        ("epsilon doubled", ["gwot"], "tristable", "heldout_energy"),
+        ("growth ignored", ["gwot"], "birth-death", "drift_cosine"),
+        ("velocity reversed", ["wot", "gwot"], "ou", "drift_error"),
     ],
 )
 def test_the_gate_catches(fault, names, scenario, metric):

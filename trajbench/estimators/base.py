@@ -21,8 +21,12 @@ from trajbench.numerics.noise import estimate_sigma
 Presets = Mapping[str, Mapping[str, Any]]
 PRESETS = ("smoke", "gate", "paper")
 OWN_METHOD = "trajbench's own method"  # as a citation, it makes a report say so
-SLOW_SECONDS = 5  # from this `usual_seconds`, a suite's table `slow` applies
-_LARGEST_LOG_GROWTH = 50
+_LONG_SECONDS, _LARGEST_LOG_GROWTH = 5, 50
+
+
+def takes_long(method: Estimator) -> bool:
+    """Whether a suite's table `slow` applies to it."""
+    return method.usual_seconds >= _LONG_SECONDS
 
 
 def setting(default: Any, check: Callable[[str, Any], Any], *, length: float = 0, time: float = 0) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trajbench.core import checks
 from trajbench.core.errors import InputError, TrajbenchError
-from trajbench.estimators.base import SLOW_SECONDS, Estimator
+from trajbench.estimators.base import Estimator, takes_long
 from trajbench.execution.jobs import ENDED_WELL, Outcome
 from trajbench.execution.limits import Limits
 from trajbench.execution.pools import InProcess, Local, Pool, Ticket, pickled
@@ -169,8 +169,9 @@ class Runner:
             raise errors[0]
 
     def _own(self, limits: Limits, estimator: Estimator) -> Limits:
-        is_slow = estimator.usual_seconds >= SLOW_SECONDS
-        return replace(limits, seconds=limits.seconds * self._slow_factor) if is_slow else limits
+        return (
+            replace(limits, seconds=limits.seconds * self._slow_factor) if takes_long(estimator) else limits
+        )
 
     def _prepared(self, work: _Work, outcome: Outcome) -> Entry:
         found = outcome.value

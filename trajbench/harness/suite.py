@@ -11,7 +11,7 @@ from typing import Any
 from trajbench.core import checks, registry
 from trajbench.core.errors import InputError, unknown_name
 from trajbench.core.truth import Simulation
-from trajbench.estimators.base import PRESETS, SLOW_SECONDS, Estimator
+from trajbench.estimators.base import PRESETS, Estimator, takes_long
 from trajbench.execution.limits import Limits
 from trajbench.harness import suite_file
 from trajbench.harness.cases import Source
@@ -69,7 +69,7 @@ class Suite:
         return {
             label: "is slow, so the suite gives it fewer seeds and scenarios"
             for label, method in self.estimators.items()
-            if method.usual_seconds >= SLOW_SECONDS
+            if takes_long(method)
             and (is_late or names.isdisjoint(self.slow.scenarios.get(method.family, names)))
         }
 

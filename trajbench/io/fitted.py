@@ -34,7 +34,7 @@ _DERIVED = {
 def to_anndata(fit: Fit, base: Any = None) -> Any:
     """`docs/answers.md` lists the keys."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # anndata's, about repeated names
-        adata = _cells(fit.data) if base is None else _copy(base, fit.data)
+        adata = annotated_cells(fit.data) if base is None else _copy(base, fit.data)
     _forget(adata, fit)
     data, written = fit.data, list[str]()
 
@@ -105,7 +105,9 @@ def to_anndata(fit: Fit, base: Any = None) -> Any:
     return adata
 
 
-def _cells(data: Snapshots) -> Any:
+def annotated_cells(data: Snapshots) -> Any:
+    """All that was measured, as an AnnData of its own."""
+
     def own(matrix: Any) -> Any:
         return sparse.csr_matrix(matrix, copy=True) if sparse.issparse(matrix) else matrix.copy()
 

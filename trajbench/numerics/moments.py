@@ -47,10 +47,12 @@ class Moments:
     def __init__(self, spliced: Matrix, unspliced: Matrix, genes: Array, graph: Any) -> None:
         self.genes, (self.n_cells, self.n_genes), self.graph = genes, spliced.shape, graph
         self._arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.uint32)
-        self._layers = [
-            (sparse.csc_array(m if len(genes) == m.shape[1] else m[:, genes]), size_factors(m))
-            for m in ([spliced] if unspliced is spliced else [unspliced, spliced])
-        ] * (2 if unspliced is spliced else 1)
+
+        def layer(m: Matrix) -> tuple[Any, Array]:
+            return sparse.csc_array(m if len(genes) == m.shape[1] else m[:, genes]), size_factors(m)
+
+        mature = layer(spliced)
+        self._layers = (mature if unspliced is spliced else layer(unspliced)), mature
 
     def raw(self, columns: Array) -> list[Array]:
         """Normalised u and s of up to `BLOCK` of the genes, by their place. Any further columns are 0."""

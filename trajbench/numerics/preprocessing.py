@@ -14,7 +14,7 @@ from trajbench.numerics.threads import serial_blas
 
 N_GENES, N_COMPONENTS = 2000, 30
 _FOLDS, _ENOUGH_LEFT_OUT = 10, 300
-_EXACT_CELLS, _EXACT_GENES = 2000, 1000  # beyond both, the axes come from an iteration
+_EXACT_CELLS, _EXACT_GENES = 500, 1000  # beyond both, the axes come from an iteration
 _LARGEST_LOG = 50  # no logged count is this large
 
 

@@ -1,11 +1,14 @@
 """The authors' scVelo package."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 from unittest import mock
 
 import numba
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from trajbench.core import checks
@@ -82,8 +85,21 @@ def with_moments(data: Snapshots, x: Array, n_neighbours: int = 30) -> Any:
     return cells
 
 
+@contextmanager
+def _as_in_old_pandas() -> Iterator[None]:
+    """scVelo gives lists to `pandas.unique` and writes into a column's values. Neither is allowed now."""
+    from scvelo.tools import _em_model_core as model
+
+    shared = pd.Series.values.fget
+    with (
+        mock.patch.object(model, "make_unique_list", lambda names, **_: list(dict.fromkeys(names))),
+        mock.patch.object(pd.Series, "values", property(lambda column: shared(column).copy())),
+    ):
+        yield
+
+
 def with_velocity(cells: Any, mode: str) -> Any:
-    with quietly():
+    with quietly(), _as_in_old_pandas():
         import scvelo
 
         if mode == "dynamical":
