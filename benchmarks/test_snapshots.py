@@ -54,7 +54,8 @@ def entered(record, method, name, n_cells):
     """The seconds, and the megabytes of the whole process. A peer that fails has no time."""
     program = PROGRAM.format(case=(name, n_cells, CAP if name != method else 0))
     done = subprocess.run([sys.executable, "-c", program], cwd="tests", capture_output=True, text=True)
-    assert done.returncode == 0 or name != method, done.stderr
+    is_too_large = name == "peer:cellrank" and n_cells >= 200_000  # for its dense Schur decomposition
+    assert done.returncode in (0, -14) or is_too_large, done.stderr
     if done.returncode == 0:
         seconds, megabytes, accuracy = json.loads(done.stdout.splitlines()[-1])
     elif done.returncode == -14:

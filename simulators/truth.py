@@ -1,5 +1,7 @@
 """The truth of a simulation: its process run again, and carried into the space that estimators see."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial

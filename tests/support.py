@@ -1,6 +1,10 @@
 """Inputs that several tests, and the benchmarks, share."""
 
+from contextlib import contextmanager
+
+import numba
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
@@ -9,6 +13,32 @@ from trajbench.fits.masses import Masses
 from trajbench.harness.results import collect
 from trajbench.harness.tasks import Record
 from trajbench.numerics.global_transport import GlobalProblem
+
+
+@contextmanager
+def on_one_thread():
+    """For comparing with a result from several."""
+    if (threads := numba.get_num_threads()) == 1:
+        pytest.skip("there is only one thread")
+    numba.set_num_threads(1)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(threads)
+
+
+def process(name):
+    return tb.simulate(name, rng=0, n_cells=2).truth.process
+
+
+def plain_iteration(x, y, epsilon, a, b, penalties, references=(1, 1)):
+    """Sinkhorn's plan, as a textbook has it."""
+    kernel, v = np.exp(-cdist(x, y, "sqeuclidean") / (2 * epsilon)) * np.outer(*references), np.ones(len(y))
+    powers = [1 if tau is None else tau / (tau + epsilon) for tau in penalties]
+    for _ in range(5000):
+        u = (a / (kernel @ v)) ** powers[0]
+        v = (b / (u @ kernel)) ** powers[1]
+    return u[:, None] * kernel * v
 
 
 def gaussian_quantiles(n, mean=0.0, sd=1.0):

@@ -114,3 +114,11 @@ tb.estimator("exact-ot").fit(data).velocity()
 print(*{"matplotlib", "ot", "scipy.stats", "sklearn", "torch", "xarray"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_names_imported_only_for_mypy_leave_signatures_readable():
+    """Without the future import, `inspect.signature` and `help` would look for those names."""
+    texts = {path: path.read_text(encoding="utf-8") for path in SOURCES}
+    lazy = [path for path, text in texts.items() if "if TYPE_CHECKING:" in text]
+    assert lazy
+    assert [path for path in lazy if "from __future__ import annotations" not in texts[path]] == []

@@ -18,7 +18,8 @@ TURNING = tb.Snapshots(PLANE, velocity=PLANE @ SPIRAL.T)
 
 
 def test_with_every_cell_a_centre_dynamo_is_kernel_ridge_regression():
-    x, v = PLANE[:40], RNG.normal(size=(40, 2))
+    rng = np.random.default_rng(1)
+    x, v = PLANE[:40], rng.normal(size=(40, 2))
     field, _, record = fit_field(x, v, x, 20.0, 3.0, None, 1e-10, 500)
     gram = np.exp(-20 * np.square(x[:, None] - x).sum(axis=2))
     assert field.weights == pytest.approx(
@@ -27,9 +28,10 @@ def test_with_every_cell_a_centre_dynamo_is_kernel_ridge_regression():
 
 
 def test_dynamo_sets_outliers_aside():
+    rng = np.random.default_rng(1)
     wild = np.arange(800) % 10 == 0
     data = TURNING.replace(
-        velocity=np.where(wild[:, None], 3, 0.05) * RNG.normal(size=(800, 2)) + TURNING.velocity
+        velocity=np.where(wild[:, None], 3, 0.05) * rng.normal(size=(800, 2)) + TURNING.velocity
     )
     robust, plain = (tb.estimator("dynamo", outliers=flag).fit(data, rng=0) for flag in (True, False))
     assert robust.inliers()[wild].mean() < 0.05 < 0.95 < robust.inliers()[~wild].mean()
@@ -38,7 +40,8 @@ def test_dynamo_sets_outliers_aside():
 
 
 def test_the_kernel_fields_jacobian_matches_differences():
-    field, x = KernelField(RNG.normal(size=(9, 3)), 0.7, RNG.normal(size=(9, 3))), RNG.normal(size=(20, 3))
+    rng = np.random.default_rng(1)
+    field, x = KernelField(rng.normal(size=(9, 3)), 0.7, rng.normal(size=(9, 3))), rng.normal(size=(20, 3))
     assert field.jacobian(x) == pytest.approx(tb.Field(field, x).jacobian(), abs=1e-4)
 
 
@@ -65,7 +68,8 @@ def test_the_neural_field_closes_a_circle_and_collapses_under_a_heavy_kl_term():
 
 @pytest.mark.parametrize("log", [False, True])
 def test_graphvelos_coefficients_are_as_good_as_a_general_optimisers(log):
-    x, v = RNG.normal(size=(2, 30, 12))
+    rng = np.random.default_rng(1)
+    x, v = rng.normal(size=(2, 30, 12))
     rows = Neighbours.of(x, 9).rows
     for i, phi in enumerate(tangents.coefficients(x, v, rows, 1.0, 10.0, 0.7, log)):
         steps = x[rows[i]] - x[i]
@@ -80,9 +84,10 @@ def test_graphvelos_coefficients_are_as_good_as_a_general_optimisers(log):
 
 
 def test_graphvelo_keeps_the_part_along_the_cells_and_carries_it_over():
+    rng = np.random.default_rng(1)
     x = np.column_stack([PLANE, np.zeros(800)])
-    data = tb.Snapshots(x, velocity=np.column_stack([TURNING.velocity, RNG.normal(size=800)]))
-    method, mixing = tb.estimator("graphvelo", agreement=0.0, ridge=1e-8), RNG.normal(size=(3, 5))
+    data = tb.Snapshots(x, velocity=np.column_stack([TURNING.velocity, rng.normal(size=800)]))
+    method, mixing = tb.estimator("graphvelo", agreement=0.0, ridge=1e-8), rng.normal(size=(3, 5))
     fit = method.fit(data, rng=0)
     assert fit.velocity() == pytest.approx(data.velocity * [1, 1, 0], abs=1e-6)
     assert fit.velocity_of(x @ mixing) == pytest.approx(fit.velocity() @ mixing)

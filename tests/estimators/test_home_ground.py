@@ -11,8 +11,15 @@ from trajbench.simulators.circuits import gene_circuit
 import trajbench as tb
 
 
+def scores(makers, estimators, seeds):
+    """No task may fail, since a mean would skip it."""
+    results = tb.run(scenarios=makers, estimators=estimators, seeds=seeds)
+    assert results["status"].isin(["ok", "not applicable"]).all(), set(results["message"].values.flat)
+    return results
+
+
 def mean_scores(make, estimators, seeds=2):
-    return tb.run(scenarios={"it": make}, estimators=estimators, seeds=seeds).mean(["scenario", "seed"])
+    return scores({"it": make}, estimators, seeds).mean(["scenario", "seed"])
 
 
 def test_without_growth_and_with_dense_data():
@@ -60,9 +67,7 @@ def test_the_growth_prior_removes_the_false_drift():
 @pytest.mark.parametrize("name", ["bistable", "tristable"])
 def test_gwot_improves_as_times_are_added(name):
     makers = {str(n): partial(tb.simulate, name, n_times=n, n_cells=20) for n in (5, 20, 80)}
-    errors = (
-        tb.run(scenarios=makers, estimators=["gwot"], seeds=5)["value"].mean("seed").sel(estimator="gwot")
-    )
+    errors = scores(makers, ["gwot"], 5)["value"].mean("seed").sel(estimator="gwot")
     assert (np.diff(errors.sel(metric=["law_energy", "path_energy"]), axis=0) < 0).all()
 
 
@@ -90,9 +95,7 @@ def test_orderings_on_a_path_that_turns_back():
         "cellrank-pseudotime",
     ]
     # The median, because UMAP now and then tears the path, and on which seeds depends on the processor.
-    skill = tb.run(scenarios={"it": partial(tb.simulate, "splicing", n_cells=6)}, estimators=names, seeds=3)[
-        "skill"
-    ]
+    skill = scores({"it": partial(tb.simulate, "splicing", n_cells=6)}, names, 3)["skill"]
     assert (skill.median("seed").sel(estimator=names, metric="order_spearman") > 0.5).all()
 
 

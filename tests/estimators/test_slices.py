@@ -326,7 +326,9 @@ def test_stvcr_finds_the_growth_of_its_own_system(resampled):
 
 @slow
 @pytest.mark.xfail(
-    strict=True, reason="The luck of each slice's sample moves a band half as fast as it migrates."
+    raises=AssertionError,
+    strict=True,
+    reason="The luck of each slice's sample moves a band half as fast as it migrates.",
 )
 def test_stvcr_finds_the_migration_of_its_own_system(resampled):
     truth, fit = resampled

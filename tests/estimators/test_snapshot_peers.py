@@ -121,7 +121,7 @@ def test_palantir(case):
 def test_slingshot(case, n_components, request):
     for name, reason in SLINGSHOT_DIFFERS.items():
         if name in request.node.name:
-            request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+            request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason, strict=True))
     data, priors = tb.Snapshots(reduced(case[0].x, n_components)), tb.Priors(root=case[1].root)
     ours, theirs = (tb.estimator(name).fit(data, priors, 0) for name in ("slingshot", "peer:pyslingshot"))
     assert report("slingshot", spearman(ours.pseudotime(), theirs.pseudotime())) > 0.95

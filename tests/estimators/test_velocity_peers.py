@@ -10,7 +10,9 @@ from trajbench.metrics import cosine, gene_correlation
 from trajbench.numerics import phase_loops
 
 pytestmark = pytest.mark.slow
-SHORT_ON_THE_FORK = pytest.mark.xfail(reason="ours falls just short where genes change smoothly", strict=True)
+SHORT_ON_THE_FORK = pytest.mark.xfail(
+    raises=AssertionError, reason="ours falls just short where genes change smoothly", strict=True
+)
 DETERMINISTIC = {"n_neighbours": 30, "extreme": 0.05, "offset": False, "top": 1}
 
 

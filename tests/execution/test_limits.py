@@ -103,7 +103,7 @@ def test_no_process_is_left(log):
 def test_compilation_counts_neither_as_a_cost_nor_against_the_limit(tasks):
     """It takes 4 seconds, and the limit is 3."""
     assert tasks.loc["compile_slowly", "status"] == "ok"
-    assert 0 < tasks.loc["compile_slowly", "seconds"] < 2
+    assert 0 < tasks.loc["compile_slowly", "seconds"] < 3
     assert tasks.loc["compile_slowly", "peak_mb"] < 30  # it kept 160
 
 

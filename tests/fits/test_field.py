@@ -37,13 +37,15 @@ def test_a_rotation(omega):
 
 
 def test_a_sink_in_five_dimensions():
-    field = linear(-np.eye(5), RNG.normal(size=(40, 5)))
+    rng = np.random.default_rng(1)
+    field = linear(-np.eye(5), rng.normal(size=(40, 5)))
     assert field.divergence() == pytest.approx(-5)
     assert np.append(field.curvature(), field.curl()) == pytest.approx(0, abs=1e-9)
     assert field.curvature(np.zeros(5)) == 0
 
 
 def test_a_field_that_is_not_symmetric():
+    rng = np.random.default_rng(1)
     field = linear(TILTED, SPACE)
     assert field.jacobian() == pytest.approx(np.tile(TILTED, (300, 1, 1)), abs=1e-9)
     assert field.curl()[0] == pytest.approx([-1, 4, -1.5])
@@ -54,14 +56,15 @@ def test_a_field_that_is_not_symmetric():
         assert field.perturbation({0: 0.5}, finite) == pytest.approx(
             np.outer(0.5 - SPACE[:, 0], TILTED[:, 0])
         )
-    wide = linear(linalg.block_diag(TILTED, [[1.0]]), RNG.normal(size=(9, 4)))
+    wide = linear(linalg.block_diag(TILTED, [[1.0]]), rng.normal(size=(9, 4)))
     assert wide.curl() == pytest.approx(np.linalg.norm([-1, 4, -1.5]))
 
 
 def test_a_gene_acts_through_the_loadings():
-    counts = RNG.poisson(np.exp(2 + RNG.normal(size=(200, 2)) @ RNG.normal(0, 0.5, (2, 40))))
+    rng = np.random.default_rng(1)
+    counts = rng.poisson(np.exp(2 + rng.normal(size=(200, 2)) @ rng.normal(0, 0.5, (2, 40))))
     data = tb.Snapshots(counts=counts, gene_names=[f"g{k}" for k in range(40)])
-    steps, matrix = tb.numerics.preprocessing.Preprocessing.fit(counts), RNG.normal(size=(30, 30))
+    steps, matrix = tb.numerics.preprocessing.Preprocessing.fit(counts), rng.normal(size=(30, 30))
     logged, field = tb.numerics.preprocessing.log_normalised(counts), linear(matrix, data)
     between = steps.components.T @ matrix @ steps.components
     assert field.gene_jacobian("g3", "g7")[0, 0, 0] == pytest.approx(between[3, 7])
@@ -138,9 +141,11 @@ def test_growth_shapes_the_steady_state():
 
 
 def test_in_many_dimensions_the_landscape_comes_from_paths_and_not_from_the_cells():
-    cells = RNG.normal(size=(200, 5)) * [1.0, 0.3, 0.3, 0.3, 0.3]
-    found = tb.Field(wells, cells).landscape(0.6, axes=[0])
-    assert found(LINE[8:-8]) == pytest.approx((LINE[8:-8] ** 2 - 1) ** 2 / 4, abs=0.04)
+    rng = np.random.default_rng(1)
+    cells = rng.normal(size=(200, 5)) * [1.0, 0.3, 0.3, 0.3, 0.3]
+    # The luck of one set of paths is about 0.02 at the barrier.
+    found = [tb.Field(wells, cells).landscape(0.6, axes=[0], rng=k)(LINE[8:-8]) for k in range(4)]
+    assert np.mean(found, axis=0) == pytest.approx((LINE[8:-8] ** 2 - 1) ** 2 / 4, abs=0.04)
     with pytest.raises(tb.InputError, match="no steady state"):
         linear(np.eye(5), cells).landscape(0.6)
 

@@ -57,7 +57,9 @@ def test_the_gate_catches(fault, names, scenario, metric):
 
 @pytest.mark.slow
 @pytest.mark.xfail(
-    reason="one set holds a slingshot fit far worse than any that set its baseline", strict=True
+    raises=AssertionError,
+    reason="one set holds a slingshot fit far worse than any that set its baseline",
+    strict=True,
 )
 def test_the_gate_is_quiet_on_20_sets_of_other_seeds():
     verdicts = [gate.check(plan("gate"), BASELINE, Options(), first_seed=1000 + 10 * k) for k in range(20)]

@@ -76,7 +76,8 @@ def test_a_mistake_is_named_before_anything_runs(file, text, message):
 
 def test_files_as_editors_save_them(file):
     text = f'title = "σ sweep"\n{OU}seeds = 2\n'
-    for saved in (file(text.replace("\n", "\r\n"), "utf-8-sig"), file(text)):
+    for content, encoding in ((text.replace("\n", "\r\n"), "utf-8-sig"), (text, "utf-8")):
+        saved = file(content, encoding)
         assert (plan(saved).title, plan(saved).seeds) == ("σ sweep", 2)
     with pytest.raises(tb.InputError, match="Save it as UTF-8"):
         plan(file(text, "utf-16"))

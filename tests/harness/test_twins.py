@@ -108,5 +108,8 @@ def test_the_method_that_knows_the_process_wins_but_not_on_its_own_twin(tmp_path
 def test_makers_are_checked(arguments, message):
     with pytest.raises(tb.InputError, match=message):
         tb.twins(spreading(), **arguments)
+
+
+def test_twins_need_times():
     with pytest.raises(tb.InputError, match="at least 2 times"):
         tb.twins(spreading().replace(time=None))

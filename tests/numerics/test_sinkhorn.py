@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import ot
 import pytest
@@ -6,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from support import on_one_thread, plain_iteration
 
 import trajbench as tb
 
@@ -50,13 +50,8 @@ def test_agrees_with_pot(dim):
 def test_unbalanced_agrees_with_plain_iteration(penalties):
     rng = np.random.default_rng(0)
     x, y, a, b = rng.normal(size=(20, 2)), rng.normal(size=(30, 2)), rng.random(20), rng.random(30)
-    kernel, v = np.exp(-half_cost(x, y) / 0.1), np.ones(30)
-    powers = [1 if tau is None else tau / (tau + 0.1) for tau in penalties]
-    for _ in range(5000):
-        u = (a / (kernel @ v)) ** powers[0]
-        v = (b / (u @ kernel)) ** powers[1]
     plan = tb.sinkhorn(x, y, 0.1, a, b, 1e-11, source_penalty=penalties[0], target_penalty=penalties[1])
-    np.testing.assert_allclose(plan.to_array(), u[:, None] * kernel * v, atol=1e-8)
+    np.testing.assert_allclose(plan.to_array(), plain_iteration(x, y, 0.1, a, b, penalties), atol=1e-8)
 
 
 def test_unbalanced_single_pair():
@@ -100,11 +95,8 @@ def test_a_large_problem_is_the_same_on_any_number_of_threads():
     rng = np.random.default_rng(0)
     x, y = (rng.normal(size=(n, 5)) + 6 * (rng.random((n, 1)) < p) for n, p in ((1701, 0.3), (1603, 0.6)))
     threaded = tb.sinkhorn(x, y, 0.3)
-    numba.set_num_threads(1)
-    try:
+    with on_one_thread():
         assert np.array_equal(tb.sinkhorn(x, y, 0.3).log_v, threaded.log_v)
-    finally:
-        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
     assert marginal_error(threaded) <= 1e-4
 
 

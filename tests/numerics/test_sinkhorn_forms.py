@@ -1,6 +1,5 @@
 """Dense, sparse, streamed, batched and on a torch device: one answer."""
 
-import numba
 import numpy as np
 import pytest
 import torch
@@ -8,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
-from support import clusters
+from support import clusters, on_one_thread, plain_iteration
 
 import trajbench as tb
 from trajbench.numerics import batched, marginals, torch_sweeps
@@ -31,15 +30,6 @@ def forms(monkeypatch):
 
     monkeypatch.setattr(marginals.Marginals, "_hold", spy)
     return seen
-
-
-def plain_iteration(x, y, epsilon, a, b, penalties, references=(1, 1)):
-    kernel, v = np.exp(-cdist(x, y, "sqeuclidean") / (2 * epsilon)) * np.outer(*references), np.ones(len(y))
-    powers = [1 if tau is None else tau / (tau + epsilon) for tau in penalties]
-    for _ in range(3000):
-        u = (a / (kernel @ v)) ** powers[0]
-        v = (b / (u @ kernel)) ** powers[1]
-    return u[:, None] * kernel * v
 
 
 @pytest.mark.parametrize("penalties", [(None, None), (30.0, None), (None, 30.0), (20.0, 200.0)])
@@ -80,11 +70,8 @@ def test_a_peaked_kernel_is_truncated_without_loss(forms, monkeypatch, penalty):
 def test_sparse_and_streamed_are_the_same_on_any_number_of_threads(options):
     x, y = clusters(1400)
     threaded = tb.sinkhorn(x, y, **options)
-    numba.set_num_threads(1)
-    try:
+    with on_one_thread():
         assert np.array_equal(tb.sinkhorn(x, y, **options).log_v, threaded.log_v)
-    finally:
-        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
 
 
 @given(

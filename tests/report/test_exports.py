@@ -54,7 +54,9 @@ def test_every_built_in_method_has_a_reference():
         tb.estimator(name) for name in tb.estimator_names() if name != "driftfit"
     ]  # it has no paper
     assert all(
-        e.bibtex.startswith("@") for e in estimators if e.citation and e.__module__.startswith("trajbench")
+        e.bibtex.startswith("@")
+        for e in estimators
+        if e.family != "controls" and e.__module__.startswith("trajbench")
     )
 
 

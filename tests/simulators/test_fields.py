@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 from scipy.special import expit, logsumexp
+from support import process
 from trajbench.simulators import gradient_flow
 from trajbench.simulators.potentials import gaussian_wells
 
 import trajbench as tb
-
-
-def process(name):
-    return tb.simulate(name, rng=0, n_cells=2).truth.process
 
 
 def wells(x, *centres):

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from itertools import pairwise
 
-import numba
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.linalg import expm
 from scipy.sparse.linalg import expm_multiply
 from scipy.stats import norm
+from support import on_one_thread, process
 from trajbench.simulators import Design, Process, Scenario, gradient_flow
 from trajbench.simulators.fields import linear
 from trajbench.simulators.populations import grow, law, log_masses
@@ -17,10 +17,6 @@ from trajbench.simulators.populations import grow, law, log_masses
 import trajbench as tb
 
 RATES, START = np.array([1.0, 3.0]), np.array([2.0, 1.0])
-
-
-def process(name):
-    return tb.simulate(name, rng=0, n_cells=2).truth.process
 
 
 def ou_moments(t):
@@ -180,11 +176,8 @@ def test_the_stvcr_system_reproduces_its_counts():
 @pytest.mark.parametrize("name", ["bistable", "bifurcation-counts"])
 def test_one_seed_gives_one_result_on_any_number_of_threads(name):
     threaded = tb.simulate(name, rng=3, n_cells=600, n_times=3).data.x
-    numba.set_num_threads(1)
-    try:
+    with on_one_thread():
         assert np.array_equal(tb.simulate(name, rng=3, n_cells=600, n_times=3).data.x, threaded)
-    finally:
-        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
     assert not np.array_equal(tb.simulate(name, rng=4, n_cells=600, n_times=3).data.x, threaded)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -36,7 +37,7 @@ def within(name: str, value: Any, low: float, high: float = math.inf) -> float:
 
 def with_time(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
     """A user's ``f(x)`` or ``f(x, t)``, as a function of both."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     required = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
     return function if required >= 2 else lambda x, t: function(x)
 

@@ -1,5 +1,7 @@
 """Estimators and scenarios by name. Each is imported only when it is asked for."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module

@@ -1,5 +1,7 @@
 """What a simulator knows and an estimator never sees."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 

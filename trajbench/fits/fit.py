@@ -1,5 +1,7 @@
 """A method's answer, in the user's units and row order."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
