@@ -47,9 +47,10 @@ results: .venv/installed
 	.venv/bin/python results/make_comparison.py
 	$(MAKE) guide
 
-# The tables and the figure of docs/which-method.md, from the published scores.
+# The tables and the figure of docs/which-method.md and docs/timings.md, from results/.
 guide: .venv/installed
 	.venv/bin/python results/make_guide.py
+	.venv/bin/python results/make_timings.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

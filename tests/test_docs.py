@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -34,13 +35,11 @@ def test_page(page, tmp_path, request):
             ]
 
 
-def test_the_guide_has_the_published_scores(monkeypatch):
+@pytest.mark.parametrize("script", ["make_guide", "make_timings"])
+def test_the_tables_have_the_published_figures(monkeypatch, script):
     monkeypatch.syspath_prepend(ROOT / "results")
-    import make_guide
-
-    assert make_guide.fill(make_guide.PAGE, make_guide.tables()) == make_guide.PAGE.read_text(
-        encoding="utf-8"
-    )
+    maker = import_module(script)
+    assert maker.fill(maker.PAGE, maker.tables()) == maker.PAGE.read_text(encoding="utf-8")
 
 
 def test_a_standing_by_hand(monkeypatch):

@@ -14,7 +14,7 @@ from trajbench.numerics.sinkhorn import sinkhorn
 
 MAX_PIVOTS = 100_000_000
 _WARM_START_PAIRS = 200_000
-_POT_BYTES = 48  # for each pair: the cost, the plan and the solver's arcs
+_OWN_BYTES, _POT_BYTES = 12, 48  # for each pair: the cost, and Sinkhorn's kernel or POT's plan and arcs
 
 type Potentials = tuple[Array, Array] | None
 
@@ -36,7 +36,7 @@ def exact_transport(
     else:
         is_even = not (np.ptp(a) or np.ptp(b))
         checks.require_memory(
-            (8 if is_even else _POT_BYTES) * len(x) * len(y),
+            (_OWN_BYTES if is_even else _POT_BYTES) * len(x) * len(y),
             f"Exact transport between {len(x):,} and {len(y):,} cells",
             "Use entropic-ot, the energy distance, or a random subset of the cells.",
         )
