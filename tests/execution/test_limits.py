@@ -152,7 +152,8 @@ def test_nothing_outlives_a_run_that_is_stopped(tmp_path, how):
     run = start("run", suite, "--jobs", 1, "--out", tmp_path / "out", env={"TMPDIR": str(tmp_path)})
     wait_for(lambda: children_noted(log))
     family = [process.pid for process in psutil.Process(run.pid).children(recursive=True)]
-    assert len(family) == 4
+    trackers = [pid for pid in family if "resource_tracker" in "".join(psutil.Process(pid).cmdline())]
+    assert len(family) - len(trackers) == 4  # the keeper, the worker and its two children
     run.send_signal(how)
     run.communicate(timeout=60)
     wait_for(lambda: not alive(family), 20)
