@@ -38,16 +38,16 @@ def ratio(row, races):
 def cells(row, races):
     return [
         f"`{row.name}`",
+        ratio(row, races),
         *(rounded(getattr(row, column)) for column in TIMES),
         f"{np.log10(row.tenfold / row.warm):.1f}",
         f"{row.megabytes:.0f}, {row.tenfold_megabytes:.0f}",
-        ratio(row, races),
     ]
 
 
 def tables():
     survey, races = (pd.read_csv(HERE / f"{name}.csv") for name in ("survey", "speed"))
-    headings, rows = ["Name", *TIMES.values(), "Growth", "MB", "Ratio to peer"], []
+    headings, rows = ["Name", "Ratio to peer", *TIMES.values(), "Growth", "MB"], []
     for (kind, processor), own in survey.groupby(["kind", "processor"], sort=False):
         rows.append([f"**{kind.capitalize()}s** ({processor})", *[""] * (len(headings) - 1)])
         rows.extend(cells(row, races) for row in own.itertuples())

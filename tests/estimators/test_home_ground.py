@@ -94,7 +94,7 @@ def test_orderings_on_a_path_that_turns_back():
         "pba",
         "cellrank-pseudotime",
     ]
-    # The median, because UMAP now and then tears the path, and on which seeds depends on the processor.
+    # The median, because monocle3, whose layout is random, gets a poor order on an occasional seed.
     skill = scores({"it": partial(tb.simulate, "splicing", n_cells=6)}, names, 3)["skill"]
     assert (skill.median("seed").sel(estimator=names, metric="order_spearman") > 0.5).all()
 
