@@ -1,6 +1,8 @@
 PYTHON ?= python3.14
 OLDER_PYTHON ?= python3.11
 INSTALL = -m pip install --quiet --constraint constraints.txt --editable
+# Without cached bytecode, every worker and command would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint check docs verify benchmark survey results guide
 

@@ -24,6 +24,7 @@ from joblib import cpu_count
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
 ONE_THREAD["POT_BACKEND_DISABLE_JAX"] = "1"  # only the peers bring JAX
+ONE_THREAD["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
 
 
 def timed(words, cache):

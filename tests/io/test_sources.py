@@ -201,8 +201,11 @@ def test_a_loom_files_attributes_and_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr("trajbench.io.formats._BLOCK", 1)
     rng = np.random.default_rng(0)
     counts, places = rng.poisson(1.0, (60, 150)), rng.random((150, 2))
-    columns = {"type": np.resize(["β cell", "T & B"], 150), "day": np.arange(150) % 3, "spatial": places}
+    columns = {"type": np.resize(["β cell", "T&notch"], 150), "day": np.arange(150) % 3, "spatial": places}
     loompy.create(str(path := tmp_path / "a.loom"), counts, {"Gene": np.array(GENES)}, columns)
+    with h5py.File(path, "a") as file:
+        file["col_attrs/old"] = np.array([b"&#946; cell"] * 150)
+    assert set(tb.read(path, labels="old").labels) == {"β cell"}
     data = tb.read(path, "day", labels="type")
     assert np.array_equal(data.counts.toarray(), counts.T)
     assert np.array_equal(data.spatial, places)

@@ -5,7 +5,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from io import StringIO
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
     try:
         separator, header_line, names, width = _layout(text, known_column)
         rows = pd.read_csv(
-            StringIO(text.split("\n", header_line)[-1]),
+            BytesIO(text.split("\n", header_line)[-1].encode()),
             sep=separator,
             header=None,
             names=range(width),
@@ -59,7 +59,7 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
 
 def _layout(text: str, known_column: str | None) -> tuple[str, int, list[str], int]:
     """The separator, the header's last line, a name for each column, and the number of columns."""
-    head = list(islice(StringIO(text), _HEAD_LINES))
+    head = [line[0] for line in islice(re.finditer(".*\n", text), _HEAD_LINES)]
     for separator in _SEPARATORS:
         reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

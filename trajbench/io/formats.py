@@ -1,9 +1,10 @@
 """The binary formats of single-cell data, each opened as AnnData."""
 
-import html
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from trajbench.core.errors import InputError, TooLarge, TrajbenchError, listing
 _GENES = "Gene Expression"
 _LOOM_NAMES = {"col_attrs": ("CellID", "obs_names", "Cell"), "row_attrs": ("Gene", "var_names", "Accession")}
 _BLOCK = 1 << 23
-_unescaped = np.frompyfunc(html.unescape, 1, 1)
+# Older loom files spell what is not ASCII as XML does, by number.
+_unescaped = np.frompyfunc(partial(re.compile(r"&#(\d+);").sub, lambda code: chr(int(code[1]))), 1, 1)
 
 
 @contextmanager
@@ -64,7 +66,6 @@ def open_loom(path: Path) -> Any:
 def _loom_table(group: Any, names: tuple[str, ...]) -> tuple[pd.DataFrame | None, dict[str, Any]]:
     """The columns, indexed by the first of `names` among them, and the wider attributes."""
     found = {
-        # Older files spell what is not ASCII as XML does.
         key: _unescaped(item.asstr("utf-8")[:]) if h5py.check_string_dtype(item.dtype) else item[:]
         for key, item in group.items()
     }

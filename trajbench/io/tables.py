@@ -108,9 +108,11 @@ def _is_annotation(names: list[str], k: int) -> bool:
 
 def _refuse_doubtful(matrix: np.ndarray, names: list[str]) -> None:
     """A column of codes taken for a coordinate would swamp the distances, so it is never guessed at."""
-    whole = (matrix % 1 == 0).all(axis=0) & (np.ptp(matrix, axis=0) > 0)
-    counter = whole & (np.diff(np.sort(matrix, axis=0), axis=0) == 1).all(axis=0) & (len(matrix) > 10)
-    odd_one_out = whole & (len(names) <= MOST_COORDINATES and (matrix % 1 != 0).any())
+    integral, spans = (matrix == np.round(matrix)).all(axis=0), np.ptp(matrix, axis=0)
+    whole = integral & (spans > 0)
+    counter = whole & (spans == len(matrix) - 1) & (len(matrix) > 10)
+    counter[counter] = (np.diff(np.sort(matrix[:, counter], axis=0), axis=0) == 1).all(axis=0)
+    odd_one_out = whole & (len(names) <= MOST_COORDINATES and not integral.all())
     if len(doubtful := np.flatnonzero(counter | odd_one_out)):
         raise InputError(
             f"The column {listing(names[k] for k in doubtful)} holds only whole numbers, and may be a code "

@@ -8,7 +8,7 @@ from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import n_pieces, run_pieces
 
 _TREE_DIM = 10  # above this a tree is slower than comparing every pair
-_DIRECT_DIM = 64  # above this a matrix product is faster than subtracting
+_DIRECT_DIM = 44  # above this a matrix product is faster than subtracting
 _MEDIAN_POINTS = 2000
 _TILE, _BLOCK = 256, 1 << 22
 
@@ -99,13 +99,18 @@ def _total_by_products(x: Array, y: Array, a: Array, b: Array) -> float:
 
 @kernel
 def _total_distance(x: Array, columns: Array, a: Array, b: Array) -> float:
-    total, squares = 0.0, np.empty(_TILE)
+    total, squares, in_fours = 0.0, np.empty(_TILE), x.shape[1] // 4 * 4
     for lo in range(0, columns.shape[1], _TILE):
         width = min(_TILE, columns.shape[1] - lo)
         for i in range(len(x)):
             for j in range(width):
                 squares[j] = 0.0
-            for k in range(x.shape[1]):
+            for k in range(0, in_fours, 4):  # which passes over the sums a quarter as often
+                p, q, r, s = columns[k, lo:], columns[k + 1, lo:], columns[k + 2, lo:], columns[k + 3, lo:]
+                e, f, g, h = x[i, k], x[i, k + 1], x[i, k + 2], x[i, k + 3]
+                for j in range(width):
+                    squares[j] += (p[j] - e) ** 2 + (q[j] - f) ** 2 + (r[j] - g) ** 2 + (s[j] - h) ** 2
+            for k in range(in_fours, x.shape[1]):
                 here, there = x[i, k], columns[k, lo:]
                 for j in range(width):
                     squares[j] += (there[j] - here) ** 2

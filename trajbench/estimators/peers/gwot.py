@@ -44,6 +44,7 @@ class PeerGWOT(Peer, GlobalWaddingtonOT):
     name = "peer:gwot"
     package = "gwot"
 
+    least_sigma: float | None = setting(0, checks.between(0), length=1, time=-0.5)
     max_iter: int = setting(1250, checks.count)
 
     def solve(self, data: Snapshots, priors: Priors, rng: np.random.Generator) -> Solution:
