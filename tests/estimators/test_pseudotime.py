@@ -125,6 +125,13 @@ def test_monocle3_places_other_cells_at_their_landmarks():
     assert spearman(fit.pseudotime(), time) > 0.97
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_monocle3_joins_pieces_at_their_nearest_ends_wherever_they_are_laid_out(seed):
+    along = np.append(np.linspace(0, 1, 150), np.linspace(3, 4, 150))
+    x = np.column_stack([along, 0 * along]) + 0.02 * np.random.default_rng(0).normal(size=(300, 2))
+    assert spearman(tb.estimator("monocle3").fit(tb.Snapshots(x), ROOT, rng=seed).pseudotime(), along) > 0.9
+
+
 def test_slingshot_gives_the_coordinate_along_a_line():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.append(2, rng.uniform(2, 9, 300)), np.zeros(301)]) + 1e-4 * rng.normal(

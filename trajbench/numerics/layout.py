@@ -16,13 +16,14 @@ _EPOCHS, _REPELLED, _LONGEST_STEP = 200, 5, 4.0
 def umap_layout(graph: Any, rng: np.random.Generator) -> Array:
     """(cells, 2), by stochastic descent on the cross-entropy from a spectral start. `graph` is fuzzy."""
     modes = diffusion_spectrum(graph, 3, rng).modes[:, 1:]
-    points = 10 * modes / np.ptp(modes, axis=0) + 1e-4 * rng.standard_normal(modes.shape)
+    # The descent is chaotic, and would magnify the last digits, which depend on the processor.
+    points = (10 * modes / np.ptp(modes, axis=0)).round(3) + 1e-4 * rng.standard_normal(modes.shape)
     points = np.ascontiguousarray(points)
     _descend(
         points,
         sources(graph),
         graph.indices,
-        graph.data / graph.data.max(),
+        (graph.data / graph.data.max()).round(3),
         rng.integers(1, 2**63, dtype=np.uint64),
     )
     return points

@@ -112,11 +112,15 @@ def pruned(tree: PrincipalGraph, shortest: int) -> PrincipalGraph:
     return PrincipalGraph(tree.cells, tree.centres[kept], edges, tree.loss)
 
 
+def along_neighbours(tree: PrincipalGraph, neighbours: Any) -> PrincipalGraph:
+    """The shortest tree on the same centres that, wherever it can, joins those whose cells are neighbours."""
+    lengths = cdist(tree.centres, tree.centres)
+    return replace(tree, edges=spanning_edges(lengths + lengths.max() * (_links(tree, neighbours) == 0)))
+
+
 def with_loops(tree: PrincipalGraph, neighbours: Any) -> PrincipalGraph:
     """Join tips whose cells are neighbours, but which lie over a third of the diameter apart on the tree."""
-    homes = nearest(tree.cells, tree.centres)
-    merge = summing(homes, len(tree.centres))
-    between = (merge @ neighbours @ merge.T).toarray()
+    between = _links(tree, neighbours)
     while len(tree.edges) > 1 and len(tips := np.flatnonzero(np.bincount(tree.edges.ravel()) == 1)):
         along = csgraph.dijkstra(tree.graph, indices=tips)
         links = between[np.ix_(tips, tips)] * (along[:, tips] > along.max() / 3)
@@ -125,6 +129,12 @@ def with_loops(tree: PrincipalGraph, neighbours: Any) -> PrincipalGraph:
         pair = tips[list(np.unravel_index(links.argmax(), links.shape))]
         tree = replace(tree, edges=np.vstack([tree.edges, pair]))
     return tree
+
+
+def _links(tree: PrincipalGraph, neighbours: Any) -> Array:
+    """(centres, centres): the weight of the graph between their cells."""
+    merge = summing(nearest(tree.cells, tree.centres), len(tree.centres))
+    return (merge @ neighbours @ merge.T).toarray()
 
 
 def _assigned(z: Array, centres: Array, sigma: float) -> tuple[Array, Array, Any]:

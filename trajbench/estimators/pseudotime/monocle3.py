@@ -17,7 +17,7 @@ from trajbench.numerics.clustering import communities
 from trajbench.numerics.distances import nearest
 from trajbench.numerics.layout import umap_layout
 from trajbench.numerics.neighbours import Neighbours
-from trajbench.numerics.principal_graphs import pruned, simple_ppt, with_loops
+from trajbench.numerics.principal_graphs import along_neighbours, pruned, simple_ppt, with_loops
 from trajbench.numerics.sampling import spread_rows
 
 _RESOLUTION = 0.05  # few communities, as the authors' very low default gives
@@ -64,6 +64,8 @@ class Monocle3(GraphMethod):
             count = min(round(15 * len(names) * np.log10(len(rows))), max(len(rows) // 3, 2), MOST_CENTRES)
         layout = umap_layout(graph, rng)
         tree = simple_ppt(layout, count, self.weight, self.softness, self.rounds, rng)
+        if neighbours.pieces.any():  # where the pieces lie in the layout is chance
+            tree = along_neighbours(tree, graph)
         tree = pruned(tree, self.shortest_branch)
         found = with_loops(tree, graph) if self.close_loops else tree
         if len(rows) < len(x):
