@@ -63,8 +63,8 @@ KINDS = {
     "measured": Kind(
         "Thousands of genes",
         _OF_COURSES,
-        (),
-        ("bifurcation-counts", "bifurcation-lifted", "bifurcation-curved"),
+        ("bifurcation-counts",),
+        ("bifurcation-lifted", "bifurcation-curved"),
     ),
     "turning": Kind(
         "Cycles, circuits and change",

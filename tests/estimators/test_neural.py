@@ -298,3 +298,11 @@ def test_prescient_is_not_stopped_by_noise_before_it_beats_the_controls_on_its_o
         scenarios={"it": lambda seed: tb.simulate("bifurcation", rng=100)}, estimators=["prescient"], seeds=1
     )
     assert results["skill"].sel(estimator="prescient", metric="heldout_energy").item() > 0
+
+
+@slow
+@pytest.mark.parametrize("name", ["ot-cfm", "wfr-fm"])
+def test_a_flow_stays_among_few_cells_in_many_dimensions(name):
+    data = tb.Snapshots(np.random.default_rng(0).normal(size=(400, 30)), np.arange(400) // 50)
+    last = tb.estimator(name).fit(data, rng=0).marginal(7, 200, 0)
+    assert 0.6 < np.sqrt(np.square(last).mean()) < 2  # 1 is right, and a blur of 0.1 gives 14

@@ -4,6 +4,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from trajbench.core.priors import Priors
@@ -72,3 +73,13 @@ class Course:
         clouds = [self.points(self.spread_out(k, 1000)) for k in range(len(self.times))]
         steps = [np.square(b.mean(axis=0) - a.mean(axis=0)).sum() for a, b in pairwise(clouds)]
         return float(np.sqrt(within_variance(clouds) or np.mean(steps) / 4))
+
+    @cached_property
+    def tube(self) -> float:
+        """An sd on each axis for noise around paths between cells, so that few paths still fill the cloud.
+
+        A flow that is regressed in narrower tubes is unknown between them, and runs away there.
+        """
+        clouds = [self.points(self.spread_out(k, 1000)) for k in range(len(self.times)) if self.size(k) > 1]
+        gaps = [np.median(KDTree(cloud).query(cloud, 2)[0][:, 1]) for cloud in clouds]
+        return max(0.1 * self.spread, 0.6 * float(np.mean(gaps or [0]))) / self.dim**0.5

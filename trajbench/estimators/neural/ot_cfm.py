@@ -25,7 +25,8 @@ class OTCFM(NeuralDynamics):
     batch_size
         The pairs in a step, from all the intervals.
     blur
-        The sd of the noise around the lines. It is not a diffusion. By default a tenth of a snapshot's.
+        The sd of the noise around the lines. It is not a diffusion. By default a tenth of a snapshot's,
+        or more where the cells are far apart.
     """
 
     name, kind = "ot-cfm", "flow"
@@ -46,7 +47,7 @@ class OTCFM(NeuralDynamics):
 
     def learn(self, course: Course, draws: Draws) -> Learned:
         bridges, flow = Bridges.between_snapshots(course, draws, 0.0), Regressor(course, draws, self.width)
-        blur = 0.1 * course.spread / course.dim**0.5 if self.blur is None else self.blur
+        blur = course.tube if self.blur is None else self.blur
 
         def loss(draws: Draws, _: float) -> Tensor:
             at = bridges.draw(draws, self.batch_size, blur=blur)

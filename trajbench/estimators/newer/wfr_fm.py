@@ -36,7 +36,8 @@ class WFRFM(NeuralDynamics):
     growth_cost
         δ² in the action ∫ (|v|² + δ² g²) p. By default δ is the cells' root mean square radius.
     blur
-        The sd of the noise around the geodesics. By default a tenth of a snapshot's.
+        The sd of the noise around the geodesics. By default a tenth of a snapshot's,
+        or more where the cells are far apart.
     plan_steps
         Of majorisation and minimisation, for each plan.
     """
@@ -62,7 +63,7 @@ class WFRFM(NeuralDynamics):
 
     def learn(self, course: Course, draws: Draws) -> Learned:
         reach = 2 * (self.growth_cost or 1.0) ** 0.5
-        blur = 0.1 * course.spread / course.dim**0.5 if self.blur is None else self.blur
+        blur = course.tube if self.blur is None else self.blur
         pairs, logs = zip(
             *(self._pairs(course, draws, k, reach) for k in range(len(course.gaps))), strict=True
         )
