@@ -21,7 +21,7 @@ seeds = st.integers(0, 10**6)
 
 @given(seeds, st.integers(1, 40), st.integers(1, 40), st.booleans())
 def test_the_simplex_finds_pots_cost_for_each_of_a_sequence(seed, n, m, with_ties):
-    rng, simplex = np.random.default_rng(seed), Simplex(n, m)
+    rng, simplex = np.random.default_rng(seed), Simplex.even(n, m)
     for _ in range(3):
         costs = (rng.integers(3, size=(n, m)) if with_ties else rng.random((n, m))).astype(np.float32)
         plan = simplex.solve(costs).to_array()

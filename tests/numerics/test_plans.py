@@ -60,6 +60,18 @@ def test_exact_transport_between_unequal_clouds_agrees_with_pot(sizes, kind):
         np.testing.assert_allclose(plan.matrix.sum(axis=axis), 1 / n)
 
 
+@pytest.mark.parametrize("sizes", [(1, 7), (7, 1), (37, 61), (1400, 1500)])
+@pytest.mark.parametrize("decades", [1, 30])
+def test_exact_transport_with_weights_agrees_with_pot(sizes, decades):
+    rng = np.random.default_rng(1)
+    x, y = (rng.normal(size=(n, 3)).round(1) for n in sizes)
+    a, b = (w / w.sum() for w in (10 ** rng.uniform(-decades, 0, n) for n in sizes))
+    plan, cost = exact_transport(x, y, a=a, b=b)
+    assert cost == pytest.approx(ot.emd2(a, b, cdist(x, y) ** 2, numItermax=10**8), rel=1e-9)
+    for axis, weights in ((1, a), (0, b)):
+        np.testing.assert_allclose(plan.matrix.sum(axis=axis), weights, atol=1e-14)
+
+
 @pytest.mark.parametrize(("n", "dim"), [(40, 1), (40, 3), (500, 3)])
 @pytest.mark.parametrize("p", [1, 2])
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

@@ -1,7 +1,6 @@
 """Losses between clouds of points, with gradients. Plans are solved in NumPy, and then held fixed."""
 
 import numpy as np
-import ot
 import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.special import xlogy
@@ -9,9 +8,9 @@ from torch import Tensor
 
 from trajbench.core.types import Array
 from trajbench.numerics.batched import relax
-from trajbench.numerics.exact import MAX_PIVOTS
 from trajbench.numerics.neighbours import Neighbours
 from trajbench.numerics.networks import as_array
+from trajbench.numerics.simplex import Simplex
 
 _TOL, _SWEEPS, _NEAREST = 0.01, 60, 5
 
@@ -28,16 +27,19 @@ def nearest_rows(x: Tensor, cells: Tensor) -> Tensor:
 
 def transport_cost(x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
     """The squared Wasserstein distance between two clouds of one size. x may have `weights`."""
-    if not torch.isfinite(total := x.sum() + (0 if weights is None else weights.sum())):
+    centred = squared_distances(x - x.mean(0), y - y.mean(0))  # the same plan, which is found sooner
+    weights = None if weights is None else weights / weights.sum()
+    if not torch.isfinite(total := centred.sum() + (0 if weights is None else weights.sum())):
         return total
-    if weights is None:  # centring changes no plan, and speeds the solver
-        costs = _doubles(squared_distances(x - x.mean(0), y - y.mean(0)))
+    costs = _doubles(centred)
+    if weights is None:
         return (x - y[linear_sum_assignment(costs)[1]]).square().sum(1).mean()
-    masses = np.maximum(_doubles(weights := weights / weights.sum()), 1e-9)
-    plan, log = ot.emd(masses / masses.sum(), [], _doubles(squared_distances(x, y)), MAX_PIVOTS, log=True)
-    rows, columns = plan.nonzero()
-    cost = (x[rows] - y[columns]).square().sum(1) @ x.new_tensor(plan[rows, columns])
-    return cost + (weights - weights.detach()) @ x.new_tensor(log["u"])
+    costs -= costs.min(axis=0)
+    simplex = Simplex(_doubles(weights), np.ones(len(y)))
+    plan = simplex.solve(costs).matrix.tocoo()
+    cost = (x[plan.row] - y[plan.col]).square().sum(1) @ x.new_tensor(plan.data)
+    prices = x.new_tensor(simplex.prices(costs)) + 2 * (x @ (x.mean(0) - y.mean(0))).detach()
+    return cost + (weights - weights.detach()) @ prices
 
 
 def entropic_cost(

@@ -1,22 +1,17 @@
-"""Exact optimal transport, by our network simplex for equal weights, and by POT's for others."""
-
-import warnings
+"""Exact optimal transport, from points to a plan."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from trajbench.core import checks
-from trajbench.core.errors import NotConverged
 from trajbench.core.types import Array
 from trajbench.numerics.plans import SparsePlan
 from trajbench.numerics.simplex import Simplex
 from trajbench.numerics.sinkhorn import sinkhorn
 
 MAX_PIVOTS = 100_000_000
-_WARM_START_PAIRS = 200_000
-_OWN_BYTES, _POT_BYTES = 12, 48  # for each pair: the cost, and Sinkhorn's kernel or POT's plan and arcs
-
-type Potentials = tuple[Array, Array] | None
+_WARM_START_PAIRS = 2_000_000
+_BYTES = 12  # for each pair: the cost, and Sinkhorn's kernel
 
 
 def exact_transport(
@@ -34,41 +29,16 @@ def exact_transport(
 
         plan = SparsePlan(ot.emd_1d(x[:, 0], y[:, 0], a, b, dense=False))
     else:
-        is_even = not (np.ptp(a) or np.ptp(b))
         checks.require_memory(
-            (_OWN_BYTES if is_even else _POT_BYTES) * len(x) * len(y),
+            _BYTES * len(x) * len(y),
             f"Exact transport between {len(x):,} and {len(y):,} cells",
             "Use entropic-ot, the energy distance, or a random subset of the cells.",
         )
-        warm_from = _WARM_START_PAIRS * (10 if is_even else 1)
-        cost, start = _squared_cost(x, y, a, b, warm_from) if p == 2 else (_power_cost(x, y, p), None)
-        plan = _even_plan(cost, start, max_iter) if is_even else _weighted_plan(cost, start, max_iter, a, b)
+        cost = _squared_cost(x, y, a, b) if p == 2 else _power_cost(x, y, p)
+        cost -= cost.min(axis=0)
+        plan = Simplex(a, b).solve(cost, max_iter)
     pairs = plan.matrix.tocoo()
     return plan, float(pairs.data @ np.linalg.norm(x[pairs.row] - y[pairs.col], axis=1) ** p)
-
-
-def _even_plan(cost: Array, start: Potentials, max_iter: int) -> SparsePlan:
-    if start:
-        cost -= start[0][:, None]
-    cost -= cost.min(axis=0)
-    return Simplex(*cost.shape).solve(cost, max_iter)
-
-
-def _weighted_plan(cost: Array, start: Potentials, max_iter: int, a: Array, b: Array) -> SparsePlan:
-    import ot
-
-    scale = cost.max() or 1.0  # the solver's tolerance is absolute
-    cost /= scale
-    start = start and (start[0] / scale, start[1] / scale)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        matrix, log = ot.emd(a, b, cost, numItermax=max_iter, log=True, potentials_init=start)
-    if log["warning"] is not None:
-        residual = np.abs(matrix.sum(axis=1) - a).sum()
-        raise NotConverged(
-            f"Exact transport is not optimal after {max_iter:,} pivots (marginal residual "
-            f"{residual:.2g}). Raise max_iter."
-        )
-    return SparsePlan(matrix)
 
 
 def _power_cost(x: Array, y: Array, p: float) -> Array:
@@ -76,12 +46,11 @@ def _power_cost(x: Array, y: Array, p: float) -> Array:
     return cost if p == 1 else np.power(cost, p, out=cost)
 
 
-def _squared_cost(x: Array, y: Array, a: Array, b: Array, warm_from: int) -> tuple[Array, Potentials]:
-    """The cost between the centred clouds, which has the same plan, and potentials to start from."""
+def _squared_cost(x: Array, y: Array, a: Array, b: Array) -> Array:
+    """One with the same plan that is quicker to solve: between the centred clouds, less rough prices."""
     x, y = x - a @ x, y - b @ y
     cost = cdist(x, y, "sqeuclidean")
-    if cost.size < warm_from or not cost.any():
-        return cost, None
-    epsilon = 0.002 * cost.mean()
-    rough = sinkhorn(x, y, epsilon / 2, a, b, tol=1e-2)
-    return cost, (epsilon * rough.log_u, epsilon * rough.log_v)
+    if cost.size >= _WARM_START_PAIRS and cost.any():
+        epsilon = 0.002 * cost.mean()
+        cost -= epsilon * sinkhorn(x, y, epsilon / 2, a, b, tol=1e-2).log_u[:, None]
+    return cost

@@ -104,7 +104,7 @@ class ExactStep:
 
     def __init__(self, cost: Cost, weight: float) -> None:
         self.fixed, self.weight = cost.dense(), weight
-        self.simplex = Simplex(*self.fixed.shape)
+        self.simplex = Simplex.even(*self.fixed.shape)
 
     def __call__(self, distortion: Cost) -> Plan:
         costs = (distortion * self.weight).dense()

@@ -44,7 +44,7 @@ class Pair:
         """Transport at this rotation, and then Procrustes."""
         x, y, space = self.x, self.y.copy(), slice(-self.axes, None)
         y[:, space] = self.y[:, space] @ rotation.T
-        simplex = simplex or Simplex(len(x), len(y))
+        simplex = simplex or Simplex.even(len(x), len(y))
         plan = simplex.solve(Cost.squared(x - x.mean(axis=0), y - y.mean(axis=0)).dense())
         pairs = plan.matrix.tocoo()
         x, y = x[pairs.row], self.y[pairs.col]
@@ -54,7 +54,7 @@ class Pair:
 
     def descend(self, rotation: Array, tol: float, max_iter: int) -> Match:
         """Alternate until a round turns by under `tol` degrees. Turns are lengthened while that pays."""
-        simplex = Simplex(len(self.x), len(self.y))
+        simplex = Simplex.even(len(self.x), len(self.y))
         best, stride = self.match(rotation, simplex), 2.0
         history, turn = [best.value], np.inf
         while turn > tol and len(history) < max_iter:

@@ -1,8 +1,10 @@
-"""Exact transport between equally weighted points, by the network simplex.
+"""Exact transport by the network simplex.
 
 It keeps its spanning tree from one cost to the next, and prices a shortlist of arcs. Nodes are the
 sources and then the targets. Each holds the flow on the arc to its parent.
 """
+
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -17,13 +19,22 @@ _SHORTLIST, _BLOCK, _TOL = 4, 12, 1e-13
 
 
 class Simplex:
-    def __init__(self, n: int, m: int) -> None:
+    """Between sources and targets with weights in proportion to `a` and `b`."""
+
+    def __init__(self, a: Array, b: Array) -> None:
+        n, m = len(a), len(b)
         # Whole masses with a slight excess in each source, so that no pivot is degenerate.
         self._unit = 2 * n + 1
-        self._flows = np.repeat([m * self._unit + 1, n * self._unit], [n, m])
+        self._total = n * m * (min(1 << 52, (1 << 61) // self._unit) // (n * m))
+        self._flows = np.concatenate([_shared_out(self._total, side) * self._unit for side in (a, b)])
+        self._flows[:n] += 1
         self._flows[-1] += n
         self._tree = np.full((5, n + m), -1, np.int32)
         self._shortlist, self._root = np.zeros((n, _SHORTLIST), np.int32), -1
+
+    @classmethod
+    def even(cls, n: int, m: int) -> Self:
+        return cls(np.ones(n), np.ones(m))
 
     def solve(self, costs: Array, max_iter: int = 1 << 62) -> SparsePlan:
         """The cheapest plan for (n, m) costs, whose least entries guide the first start."""
@@ -39,7 +50,21 @@ class Simplex:
         masses = (self._flows + n) // self._unit
         nodes = np.flatnonzero((masses > 0) & (parents >= 0))
         ends = np.minimum(nodes, parents[nodes]), np.maximum(nodes, parents[nodes]) - n
-        return SparsePlan(sparse.coo_array((masses[nodes] / (n * m), ends), (n, m)))
+        return SparsePlan(sparse.coo_array((masses[nodes] / self._total, ends), (n, m)))
+
+    def prices(self, costs: Array) -> Array:
+        """After `solve`: the cost's gradient in the sources' weights, up to a constant."""
+        potentials = np.empty(len(self._flows))
+        _set_potentials(costs, self._tree, self._root, np.empty(len(potentials), np.int32), potentials)
+        return -potentials[: len(costs)]
+
+
+def _shared_out(total: int, weights: Array) -> Array:
+    """Positive whole numbers with this sum, which are equal if the weights are."""
+    if not np.ptp(weights):
+        return np.full(len(weights), total // len(weights))
+    sums = np.cumsum(weights, dtype=float)
+    return 1 + np.diff(np.rint(sums / sums[-1] * (total - len(sums))).astype(np.int64), prepend=0)
 
 
 @kernel

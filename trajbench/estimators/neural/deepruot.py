@@ -61,6 +61,10 @@ class DeepRUOT(Unbalanced):
     steadiness: float = setting(0.1, checks.between(0))
     continuity: float = setting(1e-3, checks.between(0))
 
+    def resumed(self, state: Tensor) -> Tensor:
+        """Gradients stop at its place, or the early flow would bend to steer the late branches' shares."""
+        return torch.cat([state[:, :-3].detach(), state[:, -3:]], 1)
+
     def learn(self, course: Course, draws: Draws) -> Learned:
         flow, growth = self.networks(course, draws)
         dim = course.dim

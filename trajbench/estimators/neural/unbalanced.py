@@ -59,15 +59,21 @@ class Unbalanced(NeuralDynamics):
 
     def pushed(self, course: Course, draws: Draws, slope: Slope, ends: Sequence[int], n: int) -> list[Tensor]:
         """The states of `n` cells of the first snapshot, there and at these later ones."""
-        start = pad(course.batch(draws, 0, n), (0, 3))
-        return [start, *through(midpoint, slope, start, [course.times[k] for k in (0, *ends)], self.n_steps)]
+        states = [pad(course.batch(draws, 0, n), (0, 3))]
+        for times in pairwise(course.times[k] for k in (0, *ends)):
+            states += through(midpoint, slope, self.resumed(states[-1]), times, self.n_steps)
+        return states
+
+    def resumed(self, state: Tensor) -> Tensor:
+        """A state as it goes on from a snapshot."""
+        return state
 
     def effort(self, course: Course, order: Sequence[int], states: list[Tensor]) -> Tensor:
         """The weighted action of cells at these snapshots, in either direction, and of their detours."""
         total = self.action * states[-1][:, -1].mean().abs() / course.masses.mean()
         for (first, before), (last, after) in pairwise(zip(order, states, strict=True)):
             if abs(last - first) == 1:
-                step = after - before
+                step = after - self.resumed(before)
                 straight = step[:, : course.dim].square().sum(1) / course.gaps[min(first, last)]
                 total = total + self.evenness * (step[:, -2].abs() - straight).mean()
         return total
