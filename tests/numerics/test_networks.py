@@ -118,7 +118,9 @@ def test_the_transport_cost_and_its_gradients_are_pots(draws, weighted):
 
 @pytest.mark.parametrize(("scale", "weight"), [(1e30, 1.0), (1.0, 0.0), (1.0, np.inf)])
 def test_a_transport_cost_that_overflows_is_not_solved(draws, scale, weight):
-    cost = cloud_losses.transport_cost(scale * draws.normal(9, 2), draws.normal(9, 2), torch.full((9,), weight))
+    cost = cloud_losses.transport_cost(
+        scale * draws.normal(9, 2), draws.normal(9, 2), torch.full((9,), weight)
+    )
     assert not cost.isfinite()
 
 

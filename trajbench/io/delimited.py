@@ -51,7 +51,8 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
     for k in rows.select_dtypes(exclude=["number", "bool"]):
         stripped = rows[k].astype("string").str.strip()
         rows[k] = stripped.mask(stripped == "")
-    rows = rows.dropna(how="all")
+    if rows[0].hasnans:
+        rows = rows.dropna(how="all")
     if rows.empty:
         raise InputError("It has a header and no rows.")
     return names, rows

@@ -54,6 +54,7 @@ KINDS = {
     "pooled": ("estimators.controls.random:_Pooled", "data"),
     # Dynamics and fields
     "dynamics": ("fits.dynamics:Dynamics", _DYNAMICS),
+    "basis dynamics": ("fits.basis_dynamics:BasisDynamics", _DYNAMICS),
     "shifted": ("estimators.controls.shifted:Shifted", _DYNAMICS),
     "stepwise": ("estimators.controls.shifted:Stepwise", "times velocities"),
     "network dynamics": (

@@ -16,7 +16,7 @@ from trajbench.core.types import Array
 
 def spearman(estimate: Any, truth: Any, lineages: Any = None) -> float:
     """Spearman's rank correlation."""
-    return _within(lambda x, y: np.corrcoef(_ranks(x), _ranks(y))[0, 1], estimate, truth, lineages)
+    return _within(_rank_correlation, estimate, truth, lineages)
 
 
 def kendall(estimate: Any, truth: Any, lineages: Any = None) -> float:
@@ -26,10 +26,20 @@ def kendall(estimate: Any, truth: Any, lineages: Any = None) -> float:
     return _within(lambda x, y: kendalltau(x, y).statistic, estimate, truth, lineages)
 
 
+def _rank_correlation(x: Array, y: Array) -> float:
+    x, y = _ranks(x), _ranks(y)
+    return float(x @ y / np.sqrt((x @ x) * (y @ y)))
+
+
 def _ranks(values: Array) -> Array:
-    """Ties share their mean rank. Importing SciPy's statistics would take a thousand times as long."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - counts / 2)[places]
+    """Centred. Ties share their mean rank. SciPy's would take far longer to import."""
+    order, ranks = values.argsort(), np.arange(len(values)) - (len(values) - 1) / 2
+    if not (rises := np.diff(values[order], prepend=-np.inf) > 0).all():
+        groups = rises.cumsum() - 1
+        ranks = (np.bincount(groups, ranks) / np.bincount(groups))[groups]
+    found = np.empty(len(values))
+    found[order] = ranks
+    return found
 
 
 def _within(correlation: Callable[..., Any], estimate: Any, truth: Any, lineages: Any) -> float:
@@ -40,8 +50,10 @@ def _within(correlation: Callable[..., Any], estimate: Any, truth: Any, lineages
         raise InputError(
             f"Times and lineages need one row for each cell, not {truth.shape} and {masks.shape}."
         )
-    groups = [(estimate[mask, 0], truth[mask, 0]) for mask in masks.T if mask.any() and np.ptp(truth[mask])]
+    groups = [(estimate[:, 0][mask], truth[:, 0][mask]) for mask in masks.T]
+    groups = [(found, true) for found, true in groups if len(true) and np.ptp(true)]
     if not groups:
         raise InputError("No lineage has cells of two different true times, so there is no order to score.")
     scores = [correlation(found, true) if np.ptp(found) else 0.0 for found, true in groups]
-    return float(np.average(scores, weights=[len(true) for _, true in groups]))
+    sizes = [len(true) for _, true in groups]
+    return float(np.dot(scores, sizes) / sum(sizes))

@@ -1,5 +1,7 @@
 """Euclidean distances between clouds, in bounded memory."""
 
+from itertools import product
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -8,9 +10,9 @@ from trajbench.numerics.simd import kernel
 from trajbench.numerics.threads import n_pieces, run_pieces
 
 _TREE_DIM = 10  # above this a tree is slower than comparing every pair
-_DIRECT_DIM = 44  # above this a matrix product is faster than subtracting
+_DIRECT_DIM = 14  # above this a matrix product is faster than subtracting
 _MEDIAN_POINTS = 2000
-_TILE, _BLOCK = 256, 1 << 22
+_TILE = 256
 
 
 def radius(x: Array, weights: Array | None = None) -> float:
@@ -86,14 +88,12 @@ def total_distance(x: Array, y: Array, a: Array, b: Array) -> float:
 def _total_by_products(x: Array, y: Array, a: Array, b: Array) -> float:
     centre = y[:: 1 + len(y) // 32].mean(axis=0)
     x, y = x - centre, y - centre
-    total, lengths, height = 0.0, np.einsum("ij,ij->i", y, y), max(1, _BLOCK // len(y))
-    for lo in range(0, len(x), height):
-        part = x[lo : lo + height]
-        squares = part @ y.T
-        squares *= -2
-        squares += lengths
-        squares += np.einsum("ij,ij->i", part, part)[:, None]
-        total += a[lo : lo + height] @ np.sqrt(np.maximum(squares, 0, out=squares), out=squares) @ b
+    left = np.column_stack([x, np.einsum("ij,ij->i", x, x), np.ones(len(x))])
+    right = np.column_stack([-2 * y, np.ones(len(y)), np.einsum("ij,ij->i", y, y)])
+    total = 0.0
+    for i, j in product(range(0, len(x), _TILE), range(0, len(y), _TILE)):  # which stay in the cache
+        squares = left[i : i + _TILE] @ right[j : j + _TILE].T
+        total += a[i : i + _TILE] @ np.sqrt(np.abs(squares, out=squares), out=squares) @ b[j : j + _TILE]
     return float(total)
 
 

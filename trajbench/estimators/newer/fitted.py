@@ -16,8 +16,8 @@ from trajbench.core.priors import Priors
 from trajbench.core.snapshots import Snapshots
 from trajbench.core.types import Array
 from trajbench.estimators.newer.family import SDE
+from trajbench.fits.basis_dynamics import BasisDynamics
 from trajbench.fits.decoded import LinearCoder
-from trajbench.fits.dynamics import Dynamics
 from trajbench.fits.masses import Masses, interval_of
 from trajbench.fits.terminal import TerminalStates
 from trajbench.numerics.basis_sde import heun_paths, time_grid
@@ -27,7 +27,7 @@ _PATHS, _BLOCK, _DIVERGED = 4096, 1024, 1e5
 _FEWER = 4  # times fewer paths for each drawn SDE than for the best one
 
 
-class SDEDynamics(Dynamics):
+class SDEDynamics(BasisDynamics):
     """Of the cells as they are before measurement. `draws` are other SDEs that the data allows as well."""
 
     def __init__(
@@ -51,13 +51,6 @@ class SDEDynamics(Dynamics):
             rng=rng,
             **how,
         )
-
-    def advance(
-        self, x: Array, start: float, stop: float, rng: np.random.Generator, grow: bool = True
-    ) -> tuple[Array, Array]:
-        grid = time_grid(np.array([start, stop]), self.step)
-        ends = heun_paths(self.sde.field, self.sigma, x, grid, stream_keys(rng, 1)[0])[0][:, 0].astype(float)
-        return ends[:, :-1], ends[:, -1] * grow
 
     def mass(self, t: float) -> float:
         return self.masses.mass(t)
@@ -84,7 +77,7 @@ class SDEDynamics(Dynamics):
         states, rng = TerminalStates.of(self.data, self.priors), np.random.default_rng(self.seed)
         others, many = [copy(self) for _ in self.draws], max(self.repeats // _FEWER, 2)
         for other, sde in zip(others, self.draws, strict=True):
-            other.sde, other.sigma = sde, sde.sigma
+            other.drift, other.sigma = sde.field, sde.sigma
 
         def drawn(repeats: int, x: Array, t: float) -> Array:
             return np.stack([other.chances(states, repeats, rng, False, x, t) for other in others], axis=1)

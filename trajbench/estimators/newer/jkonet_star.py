@@ -14,8 +14,9 @@ from trajbench.core.types import Array
 from trajbench.estimators.base import setting
 from trajbench.estimators.newer.regression import Regressed, Regression
 from trajbench.estimators.references import cite
+from trajbench.fits.basis_dynamics import BasisDynamics
 from trajbench.fits.decoded import Decoded, LinearCoder
-from trajbench.fits.dynamics import DYNAMICS_OUTPUTS, Dynamics
+from trajbench.fits.dynamics import DYNAMICS_OUTPUTS
 from trajbench.fits.fit import Solution
 from trajbench.numerics.distances import radius
 from trajbench.numerics.exact import exact_transport
@@ -60,7 +61,7 @@ class JKOnetStar(Regressed):
                 beta = -(weights @ (left * scores)).sum() / ((weights @ (other * scores)).sum() + 1e-300)
                 sigma = chosen["sigma"] = float(np.sqrt(2 * max(beta, 0.0)))
             drift = regress(velocities + sigma**2 / 2 * scores)
-        part = Dynamics(cells, priors, drift, sigma, n_steps=100, repeats=64, rng=rng)
+        part = BasisDynamics(cells, priors, drift, sigma, n_steps=100, repeats=64, rng=rng)
         return Solution([Decoded(part, coder)], "drift", sigma or None, Diagnostics(chosen=chosen))
 
     def _scores(self, y: Array, floor: float, rng: np.random.Generator) -> Array:
