@@ -187,9 +187,12 @@ def test_by_default_all_that_apply_take_turns_within_the_budget(monkeypatch, tmp
     assert "velocyto: left out. needs spliced, which was not given" in tables.remarks(first)
 
 
-def test_a_method_that_overruns_the_budget_is_stopped_and_not_blamed():
-    data = tb.simulate("ou", rng=0, n_times=4, n_cells=20).data
-    results = tb.compare(data, estimators=[Actor(acts="hang")], budget=9, seeds=2, jobs=1)
+def test_a_method_that_overruns_the_budget_is_stopped_and_not_blamed(monkeypatch):
+    monkeypatch.setattr(budget, "monotonic", lambda: 0.0)  # so that the controls leave it time to start
+    data, started = tb.simulate("ou", rng=0, n_times=4, n_cells=20).data, []
+    how = {"budget": 9, "seeds": 2, "jobs": 1, "progress": lambda task, *_: started.append(task)}
+    results = tb.compare(data, estimators=[Actor(acts="hang")], **how)
+    assert any(task.startswith("actor") for task in started)
     assert (results["message"].sel(estimator="actor", scenario="all cells") == budget.OVER_BUDGET).all()
     assert leaderboard(results)["failures"].sum() == 0
 

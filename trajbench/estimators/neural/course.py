@@ -68,11 +68,14 @@ class Course:
         return draws.tensor(starts), draws.tensor(stops)
 
     @cached_property
+    def _clouds(self) -> list[Array]:
+        return [self.points(self.spread_out(k, 1000)) for k in range(len(self.times))]
+
+    @cached_property
     def spread(self) -> float:
         """The root mean square distance of a cell from its snapshot's mean, kept above 0."""
-        clouds = [self.points(self.spread_out(k, 1000)) for k in range(len(self.times))]
-        steps = [np.square(b.mean(axis=0) - a.mean(axis=0)).sum() for a, b in pairwise(clouds)]
-        return float(np.sqrt(within_variance(clouds) or np.mean(steps) / 4))
+        steps = [np.square(b.mean(axis=0) - a.mean(axis=0)).sum() for a, b in pairwise(self._clouds)]
+        return float(np.sqrt(within_variance(self._clouds) or np.mean(steps) / 4))
 
     @cached_property
     def tube(self) -> float:
@@ -80,6 +83,5 @@ class Course:
 
         A flow that is regressed in narrower tubes is unknown between them, and runs away there.
         """
-        clouds = [self.points(self.spread_out(k, 1000)) for k in range(len(self.times)) if self.size(k) > 1]
-        gaps = [np.median(KDTree(cloud).query(cloud, 2)[0][:, 1]) for cloud in clouds]
+        gaps = [np.median(KDTree(x).query(x, 2)[0][:, 1]) for x in self._clouds if len(x) > 1]
         return max(0.1 * self.spread, 0.6 * float(np.mean(gaps or [0]))) / self.dim**0.5
