@@ -208,10 +208,6 @@ def velocity():
     write(summary(tb.run("velocity")), "velocity_scores")
 
 
-def neural():
-    write(summary(tb.run("neural")), "neural_scores")
-
-
 def spatial():
     write(summary(tb.run("spatial", seeds=2)), "spatial_scores")
 
@@ -296,7 +292,6 @@ if __name__ == "__main__":
         mfl,
         snapshots,
         velocity,
-        neural,
         spatial,
         wave,
         calibration,

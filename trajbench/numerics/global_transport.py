@@ -35,7 +35,7 @@ from trajbench.numerics.threads import serial_blas
 _DAMPING = 0.45
 # Coordinates with no mass keep this much weight. Without it they drift, then suddenly attract the chain.
 _LEAST_WEIGHT = 0.03
-_WARM_TOL, _STIFF_PULL = 1e-3, 32
+_WARM_TOL, _STIFF_PULL = 1e-3, 16
 _KERNEL_BYTES = 1.7e9  # heat kernels past this are streamed from the points
 
 
