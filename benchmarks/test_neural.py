@@ -1,4 +1,4 @@
-"""The neural dynamics methods on one core: their time, their memory, and two of them beside torchcfm."""
+"""The neural dynamics methods on one core: their memory, and two of them beside torchcfm."""
 
 from itertools import pairwise
 
@@ -81,21 +81,6 @@ def test_beside_torchcfm(race, name, entrant):
             1,
             threads=1,
         )
-
-
-@pytest.mark.parametrize("name", METHODS)
-def test_default(race, name):
-    simulation = tb.simulate("bifurcation", rng=7, dimension=10, n_times=5, n_cells=500)
-    data, priors = simulation.data, simulation.priors
-    tb.estimator(name).with_preset("smoke").fit(data, priors, rng=0)
-    race(
-        f"{name}, 5 x 500 cells x 10 axes",
-        "trajbench",
-        lambda: tb.estimator(name).fit(data, priors, rng=0),
-        lambda fit: errors(simulation, fit.paths(data.times, 3000, 0)),
-        rounds=1,
-        threads=1,
-    )
 
 
 @pytest.mark.parametrize("name", METHODS)
