@@ -35,7 +35,7 @@ from trajbench.numerics.threads import serial_blas
 _DAMPING = 0.45
 # Coordinates with no mass keep this much weight. Without it they drift, then suddenly attract the chain.
 _LEAST_WEIGHT = 0.03
-_WARM_TOL, _STIFF_PULL = 1e-3, 16
+_WARM_TOL, _STIFF_PULL, _MANY_CELLS = 1e-3, 32, 1000
 _KERNEL_BYTES = 1.7e9  # heat kernels past this are streamed from the points
 
 
@@ -95,8 +95,10 @@ def stiff_sigma(problem: GlobalProblem) -> float:
     """Below this σ the solver slows in proportion to 1 / σ², while the solution hardly changes.
 
     Here the paths' entropy weighs `_STIFF_PULL` times less than that of the largest snapshot's plan η.
+    With many cells each iteration is dear, and that factor is halved.
     """
-    return float(np.sqrt(_pull(problem, 1.0).max() / _STIFF_PULL))
+    most = _STIFF_PULL / (2 if sum(map(len, problem.clouds)) > _MANY_CELLS else 1)
+    return float(np.sqrt(_pull(problem, 1.0).max() / most))
 
 
 def _pull(problem: GlobalProblem, sigma: float) -> Array:
