@@ -1,5 +1,7 @@
 """The known answers that tell the neural dynamics methods apart."""
 
+from dataclasses import replace
+
 import numpy as np
 import ot
 import pytest
@@ -125,8 +127,9 @@ def test_prescients_drift_is_a_gradient_and_its_laws_carry_the_prior_growth():
 @slow
 def test_pi_sdes_residual_falls_as_its_penalty_rises():
     data = gaussians(*relaxing(np.arange(3.0)))
+    small = tb.estimator("pi-sde").with_preset("gate")  # which alone stops before a small penalty tells
     fits = [
-        tb.estimator("pi-sde", penalty=p).with_preset("gate").fit(data, tb.Priors(sigma=0.5), rng=0)
+        replace(small, penalty=p, patience=100).fit(data, tb.Priors(sigma=0.5), rng=0)
         for p in (0, 0.005, 0.2)
     ]
     residuals = [fit.diagnostics.chosen["hjb_residual"] for fit in fits]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
+from scipy.stats import kendalltau
 
 import trajbench as tb
 
@@ -65,6 +66,14 @@ def test_order_within_lineages():
     assert metrics.kendall([0, 2, 1], [0, 1, 2]) == pytest.approx(1 / 3)
     assert metrics.spearman([0, 1, -1], [0, 1, 1], [[1, 1], [1, 0], [0, 1]]) == pytest.approx(0)
     assert metrics.spearman([5, 5, 5], [0, 1, 2]) == 0
+
+
+@pytest.mark.parametrize("n", [2, 17, 1024, 70_000])
+@pytest.mark.parametrize("n_levels", [2, 30, 10**9])
+def test_kendall_is_scipys_with_any_ties(n, n_levels):
+    x, noise = np.random.default_rng(n).integers(n_levels, size=(2, n))
+    x[:2], noise[:2] = (0, 1), 0
+    assert metrics.kendall(x, x + noise) == pytest.approx(kendalltau(x, x + noise).statistic, abs=1e-12)
 
 
 def edges(text):

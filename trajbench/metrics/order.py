@@ -12,6 +12,7 @@ import numpy as np
 from trajbench.core import checks
 from trajbench.core.errors import InputError
 from trajbench.core.types import Array
+from trajbench.numerics.concordance import tau_b
 
 
 def spearman(estimate: Any, truth: Any, lineages: Any = None) -> float:
@@ -21,9 +22,7 @@ def spearman(estimate: Any, truth: Any, lineages: Any = None) -> float:
 
 def kendall(estimate: Any, truth: Any, lineages: Any = None) -> float:
     """Kendall's τ-b."""
-    from scipy.stats import kendalltau
-
-    return _within(lambda x, y: kendalltau(x, y).statistic, estimate, truth, lineages)
+    return _within(tau_b, estimate, truth, lineages)
 
 
 def _rank_correlation(x: Array, y: Array) -> float:
