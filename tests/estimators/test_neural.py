@@ -286,6 +286,19 @@ def test_no_seed_of_ten_diverges_on_three_unlike_scenarios(name):
     assert (tb.run("neural", estimators=[name])["status"].sel(estimator=name) == "ok").all()
 
 
+@pytest.mark.parametrize(("name", "reaches_back"), [("tigon", True), ("deepruot", False)])
+def test_only_deepruots_gradients_stop_at_each_snapshot(name, reaches_back):
+    course = Course(gaussians([0, 0, 0], [1, 1, 1], n=10), tb.Priors(sigma=1.0))
+    early = torch.ones(1, requires_grad=True)
+
+    def slope(state, t):
+        return early * float(t < course.times[1]) + torch.zeros_like(state)
+
+    states = tb.estimator(name).pushed(course, Draws(np.random.default_rng(0), "cpu"), slope, [1, 2], 4)
+    (gradient,) = torch.autograd.grad(states[-1][:, 0].mean(), early)
+    assert gradient.item() == pytest.approx(course.gaps[0] * reaches_back)
+
+
 def test_udsb_comes_as_near_as_it_can_to_a_fall_that_its_prior_cannot_give():
     data = gaussians([0, 0], [1, 1], n=10)
     priors = tb.Priors(sigma=1.0, growth=np.ones(20), population={0: 1.0, 1: 0.5})

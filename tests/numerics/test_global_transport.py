@@ -28,6 +28,13 @@ def tiny(growth=True, **changes):
     return replace(problem, **changes)
 
 
+@pytest.mark.parametrize(("n", "pull"), [(500, 32), (501, 16)])
+def test_the_floor_on_sigma_rises_with_over_a_thousand_cells(n, pull):
+    problem = tiny(clouds=[np.zeros((size, 2)) for size in (n, 250, 250)])
+    weight_of_paths = global_transport.stiff_sigma(problem) ** 2 * problem.regularisation
+    assert n / (n + 500) * problem.bandwidth**2 / weight_of_paths == pytest.approx(pull)
+
+
 def heat(problem):
     points = np.vstack(problem.clouds)
     squares = cdist(points, points, "sqeuclidean")
