@@ -26,7 +26,7 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
     """The column names, and the rows indexed by line number. Blank rows and lines above the header go."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read().removesuffix("\n") + "\n"
+            text = file.read() + "\n"
     except UnicodeError as error:
         raise InputError("It is not UTF-8 text. Save it as CSV UTF-8.") from error
     except (OSError, EOFError, zlib.error) as error:
