@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from trajbench.report.exports import export
     from trajbench.report.page import write_report
 
-__version__ = "0.8.2"
+__version__ = "0.8.3"
 
 __all__ = [
     "Command",

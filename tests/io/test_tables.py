@@ -87,6 +87,30 @@ def test_features_and_labels_by_name(tmp_path):
     assert data.labels[0] == "0.5"
 
 
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n,,,\n"])
+@pytest.mark.parametrize(
+    "names",
+    [list("0121"), ["1.1", "1.10", "2", "1.1"], ["007", "7", "1E5", "7"], [str(2**53 + k) for k in range(4)]],
+)
+def test_labels_and_clones_that_look_like_numbers_stay_as_written(tmp_path, names, ending):
+    data = read(tmp_path, with_column("group", names) + ending, labels="group", clones="GROUP")
+    assert (data.labels.tolist(), data.clones.tolist(), data.x.tolist()) == (names, names, X)
+
+
+def test_a_cell_without_a_clone_does_not_rename_the_others(tmp_path):
+    data = read(tmp_path, with_column("group", ["4", "", "NA", "12"]), clones="group")
+    assert data.clones.tolist() == ["4", "", "", "12"]
+
+
+def test_a_second_table_keeps_names_as_written_and_may_have_times_as_labels(tmp_path):
+    names = ["007", "7", "1.1", "1.10"]
+    about = tmp_path / "about.csv"
+    about.write_text("clone;id;time\n01;1.10;10\n\n1;1.1;2,5\n2;7;0\n;007;0\n")
+    data = read(tmp_path, with_column("", names), cells=about, clones="clone", labels="time")
+    assert (data.cell_names.tolist(), data.clones.tolist()) == (names, ["", "2", "1", "01"])
+    assert data.time.tolist() == TIME
+
+
 def test_unused_columns_are_reported(tmp_path):
     assert "not used as features: 'leiden'" in read(tmp_path, SAME["clusters"]).source
 

@@ -1,5 +1,6 @@
 """What tables and AnnData objects have in common: finding a column, and telling genes from coordinates."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from trajbench.core.types import Matrix
 from trajbench.numerics.preprocessing import is_counts
 
 MOST_COORDINATES = 50
+_IDENTIFIER = re.compile(r"unnamed: \d+|(cell|sample|row)?[ _.]?(id|index|name|barcode)|cell")
 
 
 def position(name: str, names: Sequence[str], kind: str = "column") -> int:
@@ -19,6 +21,16 @@ def position(name: str, names: Sequence[str], kind: str = "column") -> int:
     if len(found) > 1:
         raise InputError(f"There are {len(found)} {kind}s named {name!r}. Rename or remove all but one.")
     return found[0]
+
+
+def name_columns(names: Sequence[str], chosen: Sequence[str | None] = ()) -> list[int]:
+    """The columns that hold names, even if those look like numbers: identifiers, and the `chosen` ones."""
+    wanted = {plain(name) for name in chosen if name}
+    return [
+        k
+        for k, name in enumerate(map(plain, names))
+        if name in wanted or _IDENTIFIER.fullmatch(name) or (k == 0 and not name)
+    ]
 
 
 def plain(name: object) -> str:

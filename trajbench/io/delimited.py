@@ -5,6 +5,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from trajbench.core.errors import InputError
-from trajbench.io.columns import plain
+from trajbench.io.columns import name_columns, plain
 
 _SEPARATORS = "\t;|, "  # the comma late, because it may also be the decimal mark
 _HEAD_LINES = 200
@@ -22,11 +23,16 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.DataFrame]:
-    """The column names, and the rows indexed by line number. Blank rows and lines above the header go."""
+def read_delimited(
+    path: Path, known_column: str | None, as_written: Sequence[str | None]
+) -> tuple[list[str], pd.DataFrame]:
+    """The column names, and the rows indexed by line number. Blank rows and lines above the header go.
+
+    Identifiers and the columns `as_written` stay text, so that clusters 1.1 and 1.10 are two.
+    """
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read() + "\n"
+            text = file.read().removesuffix("\n") + "\n"
     except UnicodeError as error:
         raise InputError("It is not UTF-8 text. Save it as CSV UTF-8.") from error
     except (OSError, EOFError, zlib.error) as error:
@@ -38,6 +44,7 @@ def read_delimited(path: Path, known_column: str | None) -> tuple[list[str], pd.
             sep=separator,
             header=None,
             names=range(width),
+            dtype=dict.fromkeys(name_columns(names, as_written), "string"),
             index_col=False,
             skip_blank_lines=False,
             skipinitialspace=True,

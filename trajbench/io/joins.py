@@ -1,6 +1,6 @@
 """Cells from more than one file: a table about them, their splicing, or a file for each time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from trajbench.core.errors import InputError, listing
 from trajbench.core.types import Array
-from trajbench.io.columns import MOST_COORDINATES
+from trajbench.io.columns import MOST_COORDINATES, name_columns, plain
 from trajbench.io.delimited import is_numeric, read_delimited, with_decimal_points
 from trajbench.io.names import as_names, matched, n_shared
 from trajbench.numerics.preprocessing import is_counts
@@ -53,9 +53,10 @@ class CellTable:
     table: pd.DataFrame
 
     @classmethod
-    def read(cls, path: Path, time: str | None) -> CellTable:
-        names, rows = read_delimited(path, time)
-        for k in rows.select_dtypes("string"):
+    def read(cls, path: Path, time: str | None, as_written: Sequence[str | None]) -> CellTable:
+        names, rows = read_delimited(path, time, as_written)
+        kept = [k for k in name_columns(names, as_written) if not time or plain(names[k]) != plain(time)]
+        for k in rows.drop(columns=kept).select_dtypes("string"):
             if rows[k].dropna().str.fullmatch(r"[-+]?\d*,?\d+").all():
                 rows[k] = pd.to_numeric(with_decimal_points(rows[[k]])[k])
         return cls(path.name, rows.set_axis(names, axis=1))

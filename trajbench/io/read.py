@@ -80,7 +80,7 @@ def read_whole(
     table = None
     if cells is not None:
         with _about(cells):
-            table = CellTable.read(_existing(cells), choices.time)
+            table = CellTable.read(_existing(cells), choices.time, (choices.labels, choices.clones))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # anndata's, about repeated names
         if isinstance(source, Mapping):
             if choices.time is not None or not source:

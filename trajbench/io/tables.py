@@ -11,13 +11,13 @@ import pandas as pd
 
 from trajbench.core.errors import InputError, listing
 from trajbench.io.annotated import Choices
-from trajbench.io.columns import MOST_COORDINATES, plain, position
+from trajbench.io.columns import MOST_COORDINATES, name_columns, plain, position
 from trajbench.io.delimited import is_numeric, numbers, read_delimited, with_decimal_points
 from trajbench.io.joins import CellTable, Opened
 from trajbench.io.names import as_names, n_shared
 
 _ANNOTATION = re.compile(
-    r"unnamed: \d+|(cell|sample|row)?[ _.]?(id|index|name|barcode)|cell|(cell[ _.]?)?type|samples?|rows?"
+    r"(cell[ _.]?)?type|samples?|rows?"
     r"|(seurat_)?clusters?|leiden|louvain|batch|labels?|replicate|condition|donor|clone"
     r"|(pseudo)?time|time[ _.]?point|days?|hours?|stage"
 )
@@ -32,13 +32,14 @@ def read_table(path: Path, choices: Choices, about: CellTable | None = None) -> 
         None if name is None or plain(name) in elsewhere else name
         for name in (choices.time, choices.labels, choices.clones, *choices.position_columns)
     )
-    names, rows = read_delimited(path, time)
+    names, rows = read_delimited(path, time, (labels, clones))
     if about is not None and _cells_are_columns(names, rows, about):
         return _transposed(path, names, rows, choices.features)
     roles = {name: position(name, names) for name in (time, labels, clones, *axes) if name}
     others = [k for k in rows if k not in roles.values() and (names[k] or rows[k].notna().any())]
     if choices.features is None:
-        chosen = [k for k in others if not _is_annotation(names, k) and is_numeric(rows[k])]
+        annotations = _annotations(names)
+        chosen = [k for k in others if k not in annotations and is_numeric(rows[k])]
     else:
         chosen = [position(name, names) for name in choices.features]
         if time and roles[time] in chosen:
@@ -102,8 +103,8 @@ def _annotated(matrix: np.ndarray, cells: Any, features: list[str], obs: dict[st
     return anndata.AnnData(matrix, pd.DataFrame(obs, list(map(str, cells))), pd.DataFrame(index=features))
 
 
-def _is_annotation(names: list[str], k: int) -> bool:
-    return (k == 0 and not names[k]) or bool(_ANNOTATION.fullmatch(plain(names[k])))
+def _annotations(names: list[str]) -> set[int]:
+    return {*name_columns(names), *(k for k, name in enumerate(names) if _ANNOTATION.fullmatch(plain(name)))}
 
 
 def _refuse_doubtful(matrix: np.ndarray, names: list[str]) -> None:
