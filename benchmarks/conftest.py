@@ -5,19 +5,28 @@ import gc
 import platform
 import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import numba
 import pandas as pd
 import psutil
 import pytest
+from cpuinfo import get_cpu_info
 from threadpoolctl import threadpool_limits
 
 ROWS = []
 
 
 def pytest_addoption(parser):
-    parser.addoption("--ratios", type=Path, help="write the table of ratios to this CSV file")
+    parser.addoption(
+        "--ratios", type=Path, help="a CSV file of ratios, in which to renew the problems that are run"
+    )
+
+
+@cache
+def processor():
+    return "{brand_raw}, family {family}".format_map(get_cpu_info())
 
 
 def with_peak_memory(function):
@@ -102,4 +111,8 @@ def pytest_terminal_summary(terminalreporter, config):
     table.insert(4, "times_ours", (table["seconds"] / table["problem"].map(ours)).round(2))
     terminalreporter.write_line(table.to_string(index=False))
     if path := config.getoption("--ratios"):
-        table.to_csv(path, index=False)
+        table["processor"] = processor()
+        if path.exists():
+            stored = pd.read_csv(path, dtype=str)
+            table = pd.concat([stored[~stored["problem"].isin(table["problem"])], table])
+        table.sort_values("problem", kind="stable").to_csv(path, index=False)

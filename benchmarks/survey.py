@@ -14,12 +14,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import survey_cases as cases
-from cpuinfo import get_cpu_info
+from conftest import processor
 from joblib import cpu_count
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("NUMBA", "OMP", "OPENBLAS", "MKL")}
@@ -35,11 +35,6 @@ def timed(words, cache):
     if done.returncode:
         raise RuntimeError(f"{words} failed: {done.stderr[-2000:]}")
     return time.perf_counter() - start, done.stdout
-
-
-@cache
-def processor():
-    return "{brand_raw}, family {family}".format_map(get_cpu_info())
 
 
 def measure(folder, kind, name):
